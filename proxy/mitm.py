@@ -1,6 +1,6 @@
 """mitmproxy, made to serve memtap's socket and to fail as the relay does.
 
-Every use of more than its addon interface is in this file, and has a test.
+Every use of more than its addon interface is in this file and the `mitm_*` files beside it, and has a test.
 """
 
 # pyright: reportUnknownMemberType=false
@@ -10,11 +10,10 @@ from __future__ import annotations
 import asyncio
 import logging
 import re
-import sys
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from http import HTTPStatus
 
 from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.addons.tlsconfig import TlsConfig
@@ -23,17 +22,34 @@ from mitmproxy.net.tls import starts_like_tls_record
 from mitmproxy.options import Options
 from mitmproxy.proxy import commands, events, layers
 from mitmproxy.proxy.layer import CommandGenerator, NextLayer
-from mitmproxy.proxy.layers.http import GetHttpConnection, HttpLayer, HTTPMode, HttpStream
-from mitmproxy.proxy.layers.http._events import ErrorCode, RequestProtocolError, ResponseProtocolError
+from mitmproxy.proxy.layers.http import (
+    DropStream,
+    GetHttpConnection,
+    HttpErrorHook,
+    HttpLayer,
+    HTTPMode,
+    HttpRequestHook,
+    HttpStream,
+    SendHttp,
+)
+from mitmproxy.proxy.layers.http._events import (
+    ErrorCode,
+    RequestData,
+    RequestEndOfMessage,
+    RequestProtocolError,
+    ResponseEndOfMessage,
+    ResponseProtocolError,
+)
 from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
-from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
-from mitmproxy.proxy.mode_specs import ProxyMode
 from mitmproxy.proxy.tunnel import LayerStack
 
 from ..model import Capture
 from . import faults
 from .interception import Interception
 from .listeners import BACKLOG
+from .mitm_http1 import Http1Client, Http1Server, Interim
+from .mitm_http2 import Http2Client, Http2Server
+from .mitm_sockets import Sockets, sockets_of
 from .tap import Tap, passage_of
 
 QUIET_SECONDS = 0.25
@@ -61,6 +77,8 @@ class Interceptor:
             tcp_timeout=_NEVER,
         )
         tls.running()
+        # mitmproxy finds these by name, in the middle of long methods.
+        vars(layers.http).update({end.__name__: end for end in (Http1Client, Http1Server, Http2Client, Http2Server)})
 
     async def start(self) -> asyncio.Server:
         return await asyncio.start_server(self._serve, sock=self._listener, backlog=BACKLOG)
@@ -91,12 +109,10 @@ class Interceptor:
             self._clients.remove(client)
 
 
-class _Client(ProxyConnectionHandler):
+class _Client(Sockets):
     def __init__(self, master: Master, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        super().__init__(master, reader, writer, master.options, ProxyMode.parse("regular"))
+        super().__init__(master, reader, writer)
         self.layer = _Http(self.layer.context, HTTPMode.regular)
-        # The default would queue an HTTP/2 client's sixth call to an HTTP/1 upstream.
-        self.max_conns = defaultdict(lambda: asyncio.Semaphore(sys.maxsize))
         self._socket = writer.transport
 
     def is_quiet(self) -> bool:
@@ -137,13 +153,33 @@ class _Http(HttpLayer):
 
     def get_connection(self, event: GetHttpConnection, *, reuse: bool = True) -> CommandGenerator[None]:
         """A retry gets a new attempt, where mitmproxy would repeat the last failure."""
+        self._forget_closed()
         for connection in self.connections:
             if not connection.connected:
                 connection.error = None
         yield from super().get_connection(event, reuse=reuse)
 
+    def _forget_closed(self) -> None:
+        """An HTTP/2 client's every call to an HTTP/1 upstream leaves a connection behind."""
+        in_use = (
+            *sockets_of(self.context).transports,
+            *self.waiting_for_establishment,
+            *(stream.context.server for stream in self.streams.values()),
+        )
+        # One that leads through the user's proxy has two entries, with the same layer.
+        alive = {self.connections.get(connection) for connection in in_use}
+        self.connections = {connection: layer for connection, layer in self.connections.items() if layer in alive}
+
 
 class _Stream(HttpStream):
+    _answered_early = False
+
+    def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
+        if isinstance(event, Interim):
+            yield SendHttp(event, self.context.client)
+        else:
+            yield from super()._handle_event(event)
+
     def handle_connect_regular(self) -> CommandGenerator[None]:
         """Whether to decrypt follows from the address alone. A tunnel is open before its client is told so."""
         passage, server = passage_of(self.flow), self.context.server
@@ -156,18 +192,54 @@ class _Stream(HttpStream):
 
     def start_request_stream(self) -> CommandGenerator[None]:
         yield from super().start_request_stream()
-        if self.flow.response:  # A write that failed is evidence, so its body is still wanted.
-            self.client_state = self.state_consume_request_body
+        if passage_of(self.flow).fault:
+            self.client_state = self.state_copy_request_body
+
+    def state_copy_request_body(self, event: events.Event) -> CommandGenerator[None]:
+        """A write that failed is evidence, so its body is still wanted."""
+        if isinstance(event, RequestData) and callable(self.flow.request.stream):
+            self.flow.request.stream(event.data)
+        elif isinstance(event, RequestEndOfMessage):
+            yield HttpRequestHook(self.flow)
+            yield DropStream(self.stream_id)
+
+    def send_response(self, already_streamed: bool = False) -> CommandGenerator[None]:
+        """mitmproxy holds back the end of a response until its request has ended, which may be never."""
+        yield from super().send_response(already_streamed)
+        switched = self.flow.response and self.flow.response.status_code == HTTPStatus.SWITCHING_PROTOCOLS
+        if self.client_state not in (self.state_done, self.state_errored) and not switched:
+            self._answered_early = True
+            yield SendHttp(ResponseEndOfMessage(self.stream_id), self.context.client)
+
+    def flow_done(self) -> CommandGenerator[None]:
+        if self._answered_early:
+            yield DropStream(self.stream_id)
+        else:
+            yield from super().flow_done()
 
     def handle_protocol_error(self, event: RequestProtocolError | ResponseProtocolError) -> CommandGenerator[None]:
+        upstream_broke = isinstance(event, ResponseProtocolError)
+        if self._answered_early:
+            yield from self._end_upload(event)
+        elif upstream_broke and not self.flow.response and event.code is not ErrorCode.HTTP_1_1_REQUIRED:
+            yield from self._refuse(event.message, connected=event.code is not ErrorCode.CONNECT_FAILED)
+        else:
+            passage_of(self.flow).upstream_broke |= upstream_broke
+            yield from super().handle_protocol_error(event)
+
+    def _refuse(self, error: str, connected: bool) -> CommandGenerator[None]:
         """Answer for an upstream that did not, with memtap's error in place of a web page."""
-        if isinstance(event, ResponseProtocolError):
-            passage, sent = passage_of(self.flow), self.client_state == self.state_done
-            connected = event.code is not ErrorCode.CONNECT_FAILED
-            if not self.flow.response and (not connected or (sent and event.code is ErrorCode.GENERIC_SERVER_ERROR)):
-                self.flow.response = passage.refuse(event.message, connected)
-                if sent:
-                    yield from self.send_response()
-                return
-            passage.upstream_broke = True
-        yield from super().handle_protocol_error(event)
+        self.flow.response = passage_of(self.flow).refuse(error, connected)
+        if self.flow.request.method == "HEAD":
+            self.flow.response.raw_content = b""
+        if self.client_state != self.state_done:
+            self.client_state = self.state_copy_request_body
+        yield from self.send_response()
+
+    def _end_upload(self, event: RequestProtocolError | ResponseProtocolError) -> CommandGenerator[None]:
+        """The client has its answer. If it is the upstream that left, the client may still finish sending."""
+        if isinstance(event, RequestProtocolError) and self.client_state == self.state_stream_request_body:
+            yield SendHttp(event, self.context.server)
+        yield HttpErrorHook(self.flow)
+        self.client_state = self.state_errored
+        yield DropStream(self.stream_id)

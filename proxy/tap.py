@@ -36,6 +36,7 @@ class Passage:
     call: Call | None = None
     fault: Fault | None = None
     upstream_broke: bool = False
+    request_ended: bool = False
 
     def refuse(self, error: str, connected: bool) -> http.Response:
         where = self.origin + (f" through the proxy {self.proxy.upstream}" if self.proxy else "")
@@ -125,9 +126,12 @@ class Tap:
             _readdress(request, passage.proxy)
 
     def request(self, flow: http.HTTPFlow) -> None:
-        if call := passage_of(flow).call:
-            call.request_body.add(flow.request.raw_content or b"")  # It has content only if it was not streamed.
-            call.request_whole = True
+        passage = passage_of(flow)
+        passage.request_ended = True
+        if passage.call:
+            passage.call.request_whole = True
+        if passage.fault:
+            self._close(flow).end()
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         passage = passage_of(flow)
@@ -138,7 +142,9 @@ class Tap:
                 flow.response.stream = partial(_copy, passage.call.got_chunk)
 
     def response(self, flow: http.HTTPFlow) -> None:
-        self._close(flow).end()
+        passage = passage_of(flow)
+        if passage.request_ended or not passage.fault:  # A write that failed is recorded once its body has come.
+            self._close(flow).end()
 
     def error(self, flow: http.HTTPFlow) -> None:
         passage = self._close(flow)
