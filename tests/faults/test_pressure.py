@@ -1,0 +1,82 @@
+"""A peer that is slow, silent or one of very many. Its call waits; memory and the other calls do not pay."""
+
+import sqlite3
+from concurrent.futures import wait
+from contextlib import closing
+
+from tests.faults.peers import MEGABYTE, STALL_SECONDS, is_held_back
+from tests.faults.ways import only
+from tests.proxy.wire import CHUNKED, LAST_CHUNK, PATIENCE, chunk
+
+
+def test_a_client_that_does_not_read_holds_the_backend_back_and_no_other_client(way, client, backend):
+    client.ask(b"/flood")
+    server = backend.take()
+    server.send(CHUNKED)
+    assert is_held_back(server, lambda data: server.send(chunk(data)))
+
+    other = way.connect()
+    other.ask(b"/other")
+    backend.take().answer(b"served")
+    assert other.reply() == (200, b"served")
+
+
+def test_a_client_that_reads_late_gets_everything(client, backend, meanwhile):
+    client.ask(b"/big")
+    server = backend.take()
+    sending = meanwhile(server.answer, MEGABYTE * 12)
+    wait([sending], STALL_SECONDS)
+
+    assert client.reply() == (200, MEGABYTE * 12)
+
+
+def test_a_backend_that_does_not_read_holds_the_client_back_and_can_still_talk(client, backend):
+    client.begin(b"/flood")
+    client.write(b"begun")
+    server, _ = backend.next_call()
+    assert is_held_back(client, client.write)
+
+    server.send(CHUNKED)
+    assert client.head().status == 200
+    for piece in (b"one", b"two"):
+        server.send(chunk(piece))
+        assert client.piece() == piece
+
+
+@only("base-url-to-tls", "intercepted", "intercepted-http2")
+def test_an_upload_waits_for_a_backend_that_is_slow_to_shake_hands(client):
+    client.begin(b"/flood")
+    assert is_held_back(client, client.write)
+
+
+@only("base-url", "intercepted")
+def test_requests_that_are_sent_ahead_wait_in_the_client(client, backend):
+    client.ask(b"/first")
+    backend.take()
+    client.begin(b"/ahead")
+    assert is_held_back(client, client.write)
+
+
+@only("base-url", "intercepted")
+def test_open_streams_never_make_another_call_wait(way, backend):
+    streams = []
+    for _ in range(110):  # Pools are commonly capped at 100.
+        (client := way.connect()).ask(b"/open")
+        (server := backend.take()).send(CHUNKED)
+        streams.append((client, server))
+
+    for client, server in reversed(streams):
+        server.send(chunk(b"served") + LAST_CHUNK)
+        assert client.reply() == (200, b"served")
+
+
+@only("intercepted")
+def test_a_locked_journal_stops_no_call_and_loses_none(way, client, backend):
+    with closing(sqlite3.connect(way.proxy.db, timeout=PATIENCE)) as outsider:
+        outsider.execute("BEGIN IMMEDIATE")
+        for n in range(20):
+            client.ask(b"/locked/%d" % n)
+            backend.take().answer()
+            assert client.reply() == (200, b"{}")
+
+    assert [way.recorded().target for _ in range(20)] == [f"/locked/{n}" for n in range(20)]
