@@ -26,7 +26,7 @@ _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 @click.option("--intercept-port", metavar="N", help="The port for that.  [default: a free one]")
 @click.option("--no-hook", is_flag=True, help="Load nothing into a Python command. Embedded stores are then not seen.")
 @click.option("--port", metavar="N", help="The port for traffic.  [default: a free one]")
-@click.option("--ui-port", metavar="N", help="The port for /healthz.  [default: a free one]")
+@click.option("--ui-port", metavar="N", help="The port for /healthz and /metrics.  [default: a free one]")
 @click.option("--json", "as_json", is_flag=True, help="Print the closing summary as one line of JSON.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(command: Sequence[str], intercept: bool, no_hook: bool, as_json: bool, **flags: Any) -> None:

@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--host", metavar="H", help=f"The address to listen on.  [default: {Settings.host}]")
 @click.option("--port", metavar="N", help=f"The port for traffic; 0 takes a free one.  [default: {Settings.port}]")
-@click.option("--ui-port", metavar="N", help=f"The port for /healthz.  [default: {Settings.ui_port}]")
+@click.option("--ui-port", metavar="N", help=f"The port for /healthz and /metrics.  [default: {Settings.ui_port}]")
 @click.option(
     "--route",
     "routes",
@@ -63,7 +64,9 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         log_to_stderr()
         greeting = (_addresses if as_json else _banner)(settings, listeners, interception)
         recorder = command("record", settings.db)
-        server.serve(listeners, settings.routes, recorder, settings.grace, lambda: click.echo(greeting), interception)
+        gauges = {role: command(role, settings.db) for role in ("backlog", "findings")}
+        greet = partial(click.echo, greeting)
+        server.serve(listeners, settings.routes, recorder, settings.grace, greet, interception, gauges)
 
 
 def _addresses(settings: Settings, listeners: Listeners, interception: Interception | None) -> str:
@@ -102,7 +105,7 @@ def _banner(settings: Settings, listeners: Listeners, interception: Interception
             f"  export OPENAI_BASE_URL={url}{_openai_path(settings.routes)}",
             "",
             *(_intercepting(interception) if interception else ()),
-            f"Health: {url_of(listeners.ui)}/healthz. Press Ctrl-C to stop.",
+            f"Health: {url_of(listeners.ui)}/healthz, and /metrics. Press Ctrl-C to stop.",
         ]
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from string import punctuation
+from typing import ClassVar
 from urllib.parse import quote
 
 from ..model import Capture, Flaw, Micros, Outcome, mint_id, now
@@ -12,20 +13,38 @@ from .routes import Route
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
 """Of each body, for the recording only. Forwarding has no limit."""
+ORDINARY_BODY_BYTES = 256 * 1024
+MAX_OPEN_BYTES = 128 * 1024 * 1024
+"""What the open calls' bodies may hold together beyond their ordinary size, so that many uploads cannot add up."""
 
 
 class BodyCopy:
+    """It keeps a body's start. Once it has had to leave something out, it takes nothing more."""
+
+    __slots__ = ("_data", "_room", "overflowed")
+
+    _spare: ClassVar[int] = MAX_OPEN_BYTES
+    """One allowance for the process, since it has one memory."""
+
     def __init__(self) -> None:
         self._data = bytearray()
+        self._room = ORDINARY_BODY_BYTES
         self.overflowed = False
 
     def add(self, chunk: bytes) -> None:
-        room = MAX_BODY_BYTES - len(self._data)
-        self._data += chunk[:room]
-        self.overflowed |= len(chunk) > room
+        if len(chunk) > self._room:
+            if self.overflowed:
+                return
+            granted = min(len(chunk), self._room + BodyCopy._spare, MAX_BODY_BYTES - len(self._data))
+            BodyCopy._spare -= granted - self._room
+            self._room, self.overflowed, chunk = granted, granted < len(chunk), chunk[:granted]
+        self._data += chunk
+        self._room -= len(chunk)
 
     def take(self) -> bytes:
-        data, self._data = bytes(self._data), bytearray()
+        """The copy ends here."""
+        data, self._data, self._room, self.overflowed = bytes(self._data), bytearray(), 0, True
+        BodyCopy._spare += max(0, len(data) - ORDINARY_BODY_BYTES)
         return data
 
 
@@ -85,11 +104,13 @@ class Call:
                 route=self.route.name,
                 upstream=self.route.upstream,
                 method=self._method,
-                target=quote(self.target, safe=punctuation, errors="surrogateescape"),
-                request_headers=self.request_headers,
+                target=self.target
+                if self.target.isascii()
+                else quote(self.target, punctuation, errors="surrogateescape"),
+                request_headers=tuple(self.request_headers),
                 request_body=self.request_body.take(),
                 status=self.status,
-                response_headers=self._response_headers,
+                response_headers=tuple(self._response_headers),
                 response_body=self._response_body.take(),
                 first_byte_at=self._first_byte_at or self._last_byte_at,
                 connection=self._connection,

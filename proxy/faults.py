@@ -5,27 +5,37 @@ No message quotes an exception or a request, because those can hold a key.
 
 from __future__ import annotations
 
+import json
 import logging
 import os
+import socket
 import ssl
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
-import aiohttp
-from aiohttp import web
+from httptools import HttpParserError, HttpParserInvalidMethodError, HttpParserInvalidURLError
 
 from ..model import Outcome
+from .messages import MAX_HEAD_BYTES, Header, HeadTooLongError
 from .routes import NAME, Route
-from .verbatim import CONNECT_TIMEOUT
 
 log = logging.getLogger(__name__)
 
+CONNECT_TIMEOUT = 30
+"""The only time limit on a call."""
 REPEAT_SECONDS = 60
 """An SDK retries, and an agent loops; the same line is logged once in this time."""
 _LONGEST_NAME_SHOWN = 20
 """A longer first path segment may be a token."""
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: list[Header]
+    body: bytes
 
 
 @dataclass(frozen=True)
@@ -39,13 +49,15 @@ class Fault:
     def outcome(self) -> Outcome:
         return "unreachable" if self.code == "upstream_unreachable" else "upstream_aborted"
 
-    def respond(self) -> web.Response:
+    def report(self) -> None:
+        warn(f"{self.cause} {self.fix}")
+
+    def respond(self) -> Reply:
         """Log the fault, and shape it as OpenAI's errors are, which most SDKs show in full."""
-        message = f"{self.cause} {self.fix}"
-        warn(message)
-        error = {"message": f"memtap: {message}", "type": "memtap_error", "code": self.code}
-        headers = {"x-memtap-error": self.code, "Server": "memtap"}
-        return web.json_response({"error": error}, status=self.status, headers=headers)
+        self.report()
+        error = {"message": f"memtap: {self.cause} {self.fix}", "type": "memtap_error", "code": self.code}
+        headers = [(b"Content-Type", b"application/json; charset=utf-8"), (b"x-memtap-error", self.code.encode())]
+        return Reply(self.status, [*headers, (b"Server", b"memtap")], json.dumps({"error": error}).encode())
 
 
 def warn(message: str) -> None:
@@ -68,13 +80,23 @@ def unknown_route(name: str, known: Iterable[str]) -> Fault:
     )
 
 
-def malformed_request() -> Fault:
-    return Fault(
-        400,
-        "malformed_request",
-        "A request was not valid HTTP/1.1.",
-        "Give the client an http:// base URL for the proxy, not https:// or gRPC.",
-    )
+def malformed_request(error: HttpParserError) -> Fault:
+    cause = "A request was not valid HTTP/1.1."
+    match error:
+        case HeadTooLongError():
+            cause, fix = f"A request's headers are over {MAX_HEAD_BYTES >> 20} MiB.", "Send that much in the body."
+        case HttpParserInvalidURLError():
+            fix = "Its URL holds a character that must be percent-encoded."
+        case HttpParserInvalidMethodError():
+            fix = "Use a standard method, and give the client an http:// base URL for the proxy, not https://."
+        case _:
+            fix = "Check its headers and framing. Give the client an http:// base URL for the proxy, not gRPC."
+    return Fault(400, "malformed_request", cause, fix)
+
+
+def not_a_forward_proxy() -> Fault:
+    cause = "A client asked for a tunnel on a port that serves base URLs."
+    return Fault(400, "malformed_request", cause, "For HTTPS_PROXY, start memtap with --intercept-port and use that.")
 
 
 def internal_error(error: BaseException | None) -> Fault:
@@ -82,28 +104,26 @@ def internal_error(error: BaseException | None) -> Fault:
     return Fault(500, "internal_error", cause, "This is a bug in memtap; please report it.")
 
 
-def upstream_fault(route: Route, error: Exception) -> Fault:
-    where = f"{route.upstream} (route {route.name!r})"
-    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        reason, fix = _why_unreachable(error)
-        return Fault(502, "upstream_unreachable", f"Cannot reach {where}: {reason}.", fix)
-    garbled = isinstance(error, aiohttp.ClientResponseError)
+def unanswered(route: Route, garbled: bool) -> Fault:
     what = "did not answer in valid HTTP" if garbled else "closed the connection without answering"
     fix = "The request may have arrived, so it was not sent again. Check the route's URL and the upstream's log."
-    return Fault(502, "upstream_aborted", f"{where} {what}.", fix)
+    return Fault(502, "upstream_aborted", f"{route.upstream} (route {route.name!r}) {what}.", fix)
 
 
-def _why_unreachable(error: aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) -> tuple[str, str]:
-    check = "Check that it is running, and that the route's URL is right."
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return f"no connection within {CONNECT_TIMEOUT} seconds", check
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "its host name was not found", "Check the route's URL and the network."
-    if isinstance(error.__cause__, ssl.SSLCertVerificationError):
-        return (
-            f"its certificate was refused ({error.__cause__.verify_message})",
-            "For a private authority, start memtap with SSL_CERT_FILE naming its certificate.",
-        )
-    if isinstance(error, aiohttp.ClientSSLError):
-        return "the TLS handshake failed", "If it speaks plain HTTP, start the route's URL with http://."
-    return (os.strerror(error.errno).lower() if error.errno else "the connection failed"), check
+def unreachable(route: Route, error: Exception) -> Fault:
+    fix = "Check that it is running, and that the route's URL is right."
+    match error:
+        case TimeoutError():
+            reason = f"no connection within {CONNECT_TIMEOUT} seconds"
+        case socket.gaierror():
+            reason, fix = "its host name was not found", "Check the route's URL and the network."
+        case ssl.SSLCertVerificationError():
+            reason = f"its certificate was refused ({error.verify_message})"
+            fix = "For a private authority, start memtap with SSL_CERT_FILE naming its certificate."
+        case ssl.SSLError():
+            reason, fix = "the TLS handshake failed", "If it speaks plain HTTP, start the route's URL with http://."
+        case OSError():
+            reason = os.strerror(error.errno).lower() if error.errno else "the connection failed"
+        case _:
+            return internal_error(error)
+    return Fault(502, "upstream_unreachable", f"Cannot reach {route.upstream} (route {route.name!r}): {reason}.", fix)

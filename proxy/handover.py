@@ -2,8 +2,12 @@
 
 To the recorder's standard input go frames: a four-byte big-endian length, then a `Capture` or a
 `Gap` in MessagePack. An empty frame says that the relay is stopping with nothing left to send.
-From its standard output come single bytes: one when it is ready, then one for each record settled.
-What a dead recorder had not settled is sent once more; the journal skips a call that it has.
+From its standard output come single bytes: a zero when it is ready and for each record settled,
+and a one for each call that it could not write.
+
+What a dead recorder had not settled is sent again, one record at a time; the journal skips a call
+that it has. A record that is alone with a second recorder when that dies is what kills them, and
+is given up.
 """
 
 from __future__ import annotations
@@ -26,10 +30,15 @@ log = logging.getLogger(__name__)
 
 MAX_QUEUE_BYTES = 128 * 1024 * 1024
 """About ten seconds of a locked database, at a thousand calls of 12 KB a second."""
+GATHER_SECONDS = 0.01
+"""Calls go over in batches. Waking the recorder for each would cost both processes more than the call itself."""
 RESTART_SECONDS = 1.0
 MAX_RESTARTS_WHEN_STOPPING = 3
 
+_BATCH_BYTES = 1024 * 1024
 _GOODBYE = bytes(4)
+_SETTLED = 0
+_encode = msgpack.Encoder().encode
 
 
 @dataclass(slots=True)
@@ -38,17 +47,22 @@ class _Entry:
     """An encoded capture. Empty when the entry stands for its gap."""
     gap: Gap
     """What the journal lacks if the payload never reaches it."""
-    resent: bool = False
+    suspect: bool = False
 
 
 class Handover:
     def __init__(self, command: Sequence[str], max_bytes: int = MAX_QUEUE_BYTES) -> None:
+        self.held_bytes = 0
+        self.pending = 0
+        """Calls that are on their way to the journal."""
+        self.dropped = 0
+        self.restarts = 0
         self._command = command
         self._max_bytes = max_bytes
         self._waiting: deque[_Entry] = deque()
-        self._held_bytes = 0
         self._unsettled: deque[_Entry] = deque()
         self._work = asyncio.Event()
+        self._all_settled = asyncio.Event()
         self._closing = False
         self._process: Process | None = None
         self._supervisor: asyncio.Task[None] | None = None
@@ -60,12 +74,14 @@ class Handover:
         self._supervisor = asyncio.create_task(self._supervise())
 
     def put(self, capture: Capture) -> None:
-        payload = msgpack.encode(capture)
-        if self._held_bytes + len(payload) <= self._max_bytes:
-            self._held_bytes += len(payload)
+        payload = _encode(capture)
+        if self.held_bytes + len(payload) <= self._max_bytes:
+            self.held_bytes += len(payload)
+            self.pending += 1
             self._waiting.append(_Entry(payload, Gap(capture.started_at, capture.ended_at, "unclean_stop", 1)))
         else:
             faults.warn("The recorder cannot keep up. Calls are still relayed, and counted as dropped in `status`.")
+            self.dropped += 1
             gap = Gap(capture.started_at, capture.ended_at, "overflow", 1)
             if self._waiting and not self._waiting[-1].payload:
                 gap = gap.joined(self._waiting.pop().gap)
@@ -103,13 +119,16 @@ class Handover:
         return False
 
     async def _supervise(self) -> None:
-        restarts_when_stopping = 0
+        restarts_when_stopping, left = 0, 0
         while True:
             status = await self._run_recorder()
             self._take_back_unsettled()
             if self._closing and not self._waiting:
                 return
             log.warning("The recorder ended with status %s and is being restarted. Traffic is not affected.", status)
+            self.restarts += 1
+            if self.pending != left:  # The last one got somewhere.
+                restarts_when_stopping, left = 0, self.pending
             while True:
                 restarts_when_stopping += self._closing
                 if restarts_when_stopping > MAX_RESTARTS_WHEN_STOPPING:
@@ -119,14 +138,18 @@ class Handover:
                 await asyncio.sleep(RESTART_SECONDS)
 
     def _take_back_unsettled(self) -> None:
-        """A capture that was with two recorders when they died may be what kills them, so it is given up."""
         while self._unsettled:
             entry = self._unsettled.pop()
-            if entry.resent:
-                self._held_bytes -= len(entry.payload)
-                entry.payload = b""
-            entry.resent = True
+            if entry.suspect and entry.payload:
+                self._let_go(entry)
+                self.dropped += 1
+            entry.suspect = True
             self._waiting.appendleft(entry)
+
+    def _let_go(self, entry: _Entry) -> None:
+        self.held_bytes -= len(entry.payload)
+        self.pending -= bool(entry.payload)
+        entry.payload = b""
 
     async def _run_recorder(self) -> int:
         process = self._process
@@ -136,12 +159,19 @@ class Handover:
         try:
             with suppress(OSError):
                 while receipts := await process.stdout.read(65536):
-                    for _ in receipts:
-                        self._held_bytes -= len(self._unsettled.popleft().payload)
+                    self._settle(receipts)
         finally:
             feeding.cancel()
         process.stdin.close()
         return await process.wait()
+
+    def _settle(self, receipts: bytes) -> None:
+        settled = receipts.count(_SETTLED)
+        self.dropped += len(receipts) - settled
+        for _ in range(settled):
+            self._let_go(self._unsettled.popleft())
+        if not self._unsettled:
+            self._all_settled.set()
 
     async def _feed(self, pipe: asyncio.StreamWriter) -> None:
         # uvloop reports a write to a closed pipe as a RuntimeError.
@@ -150,10 +180,19 @@ class Handover:
                 if not self._waiting:
                     self._work.clear()
                     await self._work.wait()
+                    await asyncio.sleep(GATHER_SECONDS)
                     continue
-                entry = self._waiting[0]
-                payload = entry.payload or msgpack.encode(entry.gap)
-                pipe.write(len(payload).to_bytes(4) + payload)
-                self._unsettled.append(self._waiting.popleft())
-                await pipe.drain()
+                alone = self._waiting[0].suspect
+                self._all_settled.clear()
+                pipe.writelines(self._next_batch(0 if alone else _BATCH_BYTES))
+                await (self._all_settled.wait() if alone else pipe.drain())
             pipe.write(_GOODBYE)
+
+    def _next_batch(self, room: int) -> list[bytes]:
+        frames: list[bytes] = []
+        while self._waiting and room >= 0:
+            self._unsettled.append(entry := self._waiting.popleft())
+            payload = entry.payload or _encode(entry.gap)
+            frames += (len(payload).to_bytes(4), payload)
+            room -= len(payload)
+        return frames

@@ -2,35 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Sequence
 
-from multidict import CIMultiDict
-
+from .messages import Header, Message, Request, Response, head
 from .routes import DEFAULT_PORTS, Route
 
-RawHeaders = tuple[tuple[bytes, bytes], ...]
+RawHeaders = Sequence[Header]
 
 _HOP_BY_HOP = frozenset(
-    b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
-    b"transfer-encoding upgrade".split()
+    b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te upgrade".split()
 )
-_ANSWERED_HERE = frozenset({b"host", b"expect"})
+_ANSWERED_HERE = _HOP_BY_HOP | {b"host", b"expect"}
+_FRAMING = frozenset({b"content-length", b"transfer-encoding"})
+"""These pass even if `Connection` names them, since a body without them would be read as the next message."""
+_UPGRADE = frozenset({b"connection", b"upgrade"})
 _OWN_PREFIX = b"x-memtap-"
 
 
-def request_headers(raw: RawHeaders) -> CIMultiDict[str]:
-    return _end_to_end(
-        raw, _ANSWERED_HERE.union(name.lower() for name, _ in raw if name.lower().startswith(_OWN_PREFIX))
-    )
+def request_head(request: Request, route: Route, target: bytes) -> bytes:
+    stopped = _ANSWERED_HERE
+    if _OWN_PREFIX in b"".join(request.by_name):
+        stopped |= {name for name in request.by_name if name.startswith(_OWN_PREFIX)}
+    fields = [(b"Host", route.authority.encode()), *end_to_end(request, request.upgrades, stopped)]
+    if route.authorization and b"authorization" not in request.by_name:
+        fields.append((b"Authorization", route.authorization.encode()))
+    path = route.base_path.encode() + target
+    return head(b"%b %b HTTP/1.1" % (request.method, path if path[:1] in (b"/", b"*") else b"/" + path), fields)
 
 
-def response_headers(raw: RawHeaders) -> CIMultiDict[str]:
-    return _end_to_end(raw, ())
+def end_to_end(message: Message, upgrading: bool = False, stopped: frozenset[bytes] = _HOP_BY_HOP) -> list[Header]:
+    fields = message.headers
+    if b"connection" in message.by_name:
+        connection = message.by_name[b"connection"]
+        if len(fields) > len(message.by_name):  # Some header is repeated.
+            connection = b",".join([value for name, value in fields if name.lower() == b"connection"])
+        if (connection := connection.lower()) not in (b"keep-alive", b"close"):
+            stopped |= {token.strip() for token in connection.split(b",")} - _FRAMING
+    if upgrading:
+        stopped -= _UPGRADE
+    return fields if stopped.isdisjoint(message.by_name) else _without(fields, stopped)
 
 
-def keep_upgrade(headers: CIMultiDict[str], protocol: str) -> None:
-    headers["Connection"] = "Upgrade"
-    headers["Upgrade"] = protocol
+def of_connection(request: Request, staying: bool) -> list[Header]:
+    """What a response must say, for the client to know whether its connection stays open."""
+    if not staying:
+        return [(b"Connection", b"close")]
+    return [] if request.is_http_1_1 else [(b"Connection", b"keep-alive")]
+
+
+def unsized(fields: list[Header], response: Response, in_chunks: bool) -> list[Header]:
+    """For a body whose length is not known. HTTP/1.0 has no chunks, and ends it by closing."""
+    if in_chunks and response.chunked:
+        return _without(fields, {b"content-length"}) if b"content-length" in response.by_name else fields
+    return _without(fields, _FRAMING) + ([(b"Transfer-Encoding", b"chunked")] if in_chunks else [])
+
+
+def is_unsized(response: Response) -> bool:
+    return b"transfer-encoding" in response.by_name or b"content-length" not in response.by_name
+
+
+def expects_continue(request: Request) -> bool:
+    return request.is_http_1_1 and request.by_name.get(b"expect", b"").strip().lower() == b"100-continue"
+
+
+def relocated(fields: list[Header], route: Route, request: Request, target: bytes) -> list[Header]:
+    """Latin-1 gives every byte back as it was."""
+    host = request.by_name.get(b"host", b"").decode("latin-1")
+    origin, prefix = f"http://{host}" if host else "", request.target.removesuffix(target).decode()
+    return [
+        (name, relocate(value.decode("latin-1"), route, origin, prefix).encode("latin-1"))
+        if name.lower() == b"location"
+        else (name, value)
+        for name, value in fields
+    ]
 
 
 def relocate(location: str, route: Route, origin: str, prefix: str) -> str:
@@ -52,15 +96,5 @@ def _below(target: str, base_path: str) -> str | None:
     return rest if target.startswith(base_path) and rest[:1] in ("", "/", "?", "#") else None
 
 
-def _end_to_end(raw: RawHeaders, also_dropped: Iterable[bytes]) -> CIMultiDict[str]:
-    dropped = {*_HOP_BY_HOP, *also_dropped}
-    for name, value in raw:
-        if name.lower() == b"connection":
-            dropped.update(token.strip() for token in value.lower().split(b","))
-    headers: CIMultiDict[str] = CIMultiDict()
-    # aiohttp lets a repeated header replace its twin unless both are spelled alike.
-    spellings: dict[bytes, bytes] = {}
-    for name, value in raw:
-        if (lower := name.lower()) not in dropped:
-            headers.add(spellings.setdefault(lower, name).decode("latin-1"), value.decode(errors="surrogateescape"))
-    return headers
+def _without(fields: list[Header], names: Container[bytes]) -> list[Header]:
+    return [field for field in fields if field[0].lower() not in names]

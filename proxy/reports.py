@@ -6,16 +6,14 @@ import hmac
 from collections.abc import Callable
 
 import msgspec
-from aiohttp import web
 
 from ..model import HOOK_ROUTE, HOOK_UPSTREAM, Capture, Flaw, Micros, Outcome, mint_id, now
 from . import faults
 from .call import MAX_BODY_BYTES
-from .connections import Connection
-from .headers import RawHeaders
+from .connections import Connection, Handler
 from .hook.channel import MAX_BACKLOG_BYTES
+from .messages import Header, Request
 from .routes import REPORTS_SEGMENT
-from .verbatim import take_buffered
 
 _UNREADABLE = '{"reports": 1, "reason": "unreadable"}'
 
@@ -40,38 +38,45 @@ class Reports:
         self._key = key
         self._hand_over = hand_over
 
-    async def receive(self, target: str, request: web.BaseRequest, connection: Connection) -> web.StreamResponse:
-        if not self._key or not hmac.compare_digest(target.encode(errors="replace"), f"/{self._key}".encode()):
-            cause = f"A report came to /{REPORTS_SEGMENT} from a process that this memtap did not start."
-            response = faults.Fault(403, "foreign_report", cause, "Start that process with `memtap run`.").respond()
-        else:
-            connection.busy = False  # The request lasts as long as its process, and a stop need not wait for that.
-            await self._read(request, connection)
-            response = web.Response(status=204)
-        response.force_close()
-        return response
+    def receive(self, target: bytes, client: Connection, request: Request) -> Handler:
+        request.keep_alive = False
+        if self._key and hmac.compare_digest(target, f"/{self._key}".encode()):
+            return _Channel(client, request, self._hand_over)
+        cause = f"A report came to /{REPORTS_SEGMENT} from a process that this memtap did not start."
+        handler = client.refuse(faults.Fault(403, "foreign_report", cause, "Start that process with `memtap run`."))
+        client.hang_up()
+        return handler
 
-    async def _read(self, request: web.BaseRequest, connection: Connection) -> None:
-        pending = bytearray()
 
-        def take(chunk: bytes) -> bool:
-            """False at the empty line that ends the reports."""
-            pending.extend(chunk)
-            lines: list[bytearray] = []
-            if b"\n" in chunk:
-                *lines, pending[:] = pending.split(b"\n")
-            for line in filter(None, lines):
-                self._hand_over(_capture(_decode(line), connection.id))
-            return all(lines) and len(pending) <= MAX_BACKLOG_BYTES
+class _Channel(Handler):
+    busy = False
+    """The request lasts as long as its process, and a stop need not wait for that."""
 
-        try:
-            while (chunk := await request.content.readany()) and take(chunk):
-                pass
-        finally:
-            # A process that was killed, or left by `os._exit`, closes its connection with no last word.
-            take(take_buffered(request.content))
-            if pending:
-                take(b"\n")
+    def __init__(self, client: Connection, request: Request, hand_over: Callable[[Capture], None]) -> None:
+        self._client = client
+        self._request = request
+        self._hand_over = hand_over
+        self._pending = bytearray()
+
+    def hear(self) -> None:
+        if not self._take(b"".join(self._request.take_pieces())) or self._request.complete:
+            self.client_lost()
+            self._client.answer(204, [])
+            self._client.hang_up()
+
+    def client_lost(self) -> None:
+        """A process that was killed, or left by `os._exit`, closes its connection with no last word."""
+        self._take(b"\n")
+
+    def _take(self, data: bytes) -> bool:
+        """False at the empty line that ends the reports."""
+        self._pending += data
+        lines: list[bytearray] = []
+        if b"\n" in data:
+            *lines, self._pending = self._pending.split(b"\n")
+        for line in filter(None, lines):
+            self._hand_over(_capture(_decode(line), self._client.id))
+        return all(lines) and len(self._pending) <= MAX_BACKLOG_BYTES
 
 
 def _decode(line: bytes | bytearray) -> _Report:
@@ -104,5 +109,5 @@ def _capture(report: _Report, connection: str) -> Capture:
     )
 
 
-def _raw(headers: tuple[tuple[str, str], ...]) -> RawHeaders:
+def _raw(headers: tuple[tuple[str, str], ...]) -> tuple[Header, ...]:
     return tuple((name.encode(), value.encode()) for name, value in headers)

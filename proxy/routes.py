@@ -40,6 +40,11 @@ class Route:
         """Holds no credentials, so it may be shown and stored."""
         return f"{self.scheme}://{self.authority}{self.base_path}"
 
+    @property
+    def address(self) -> tuple[str, int]:
+        url = urlsplit(self.upstream)
+        return url.hostname or "", url.port or DEFAULT_PORTS[self.scheme]
+
 
 DEFAULT_ROUTES = (
     Route("openai", "https", "api.openai.com"),

@@ -7,26 +7,29 @@ period, cuts them. Only a further one gives up on a recorder that is still writi
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import resource
 import signal
 import socket
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
 import uvloop
-from aiohttp import web
 
 from ..errors import ServeError
-from .connections import Connection, Connections, Handler
+from . import ui_port
+from .connections import Connections, Port
+from .gauges import Gauge
 from .handover import Handover
 from .interception import Interception
 from .listeners import BACKLOG, Listeners
+from .metrics import Metrics
 from .relay import Relay
 from .routes import Route
-from .verbatim import client_session
+from .sides import probe_when_silent
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +53,14 @@ def serve(
     grace: float,
     on_ready: Callable[[], None],
     interception: Interception | None = None,
+    gauges: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
-    """Relay until a signal says stop. `recorder` is the command that starts the recorder process."""
+    """Relay until a signal says stop.
+
+    `recorder` is the command that starts the recorder process, and `gauges` has those that print figures for metrics.
+    """
     _allow_many_connections()
-    uvloop.run(_serve(listeners, routes, Handover(recorder), grace, on_ready, interception))
+    uvloop.run(_serve(listeners, routes, Handover(recorder), grace, on_ready, interception, gauges or {}))
 
 
 async def _serve(
@@ -63,50 +70,53 @@ async def _serve(
     grace: float,
     on_ready: Callable[[], None],
     interception: Interception | None,
+    gauges: Mapping[str, Sequence[str]],
 ) -> None:
     signalled = _watch_signals()
     try:
         if not await _unless(signalled, handover.start()):
             return
-        async with client_session() as session:
-            connections = Connections()
-            entrances: list[Entrance] = [connections]
-            servers: list[asyncio.Server] = []
-            if interception:
-                from .mitm import Interceptor
+        connections = Connections()
+        entrances: list[Entrance] = [connections]
+        servers: list[asyncio.Server] = []
+        readers = {name: Gauge(command) for name, command in gauges.items()}
+        metrics = Metrics(routes, handover, partial(_open_calls, entrances), readers)
+        if interception:
+            from .mitm import Interceptor
 
-                entrances.append(interceptor := Interceptor(interception, handover.put))
-                servers.append(await interceptor.start())
-            servers += await _accept(listeners, Relay(routes, session, handover.put), connections)
-            on_ready()
-            await signalled.wait()
-            for server in servers:
-                server.close()
-            await _finish_calls(entrances, signalled, grace)
+            entrances.append(interceptor := Interceptor(interception, metrics.hand_over))
+            servers.append(await interceptor.start())
+        servers += await _accept(listeners, Relay(routes, metrics.hand_over, metrics.note_delay), metrics, connections)
+        gc.freeze()  # What start-up made stays, and walking it would be most of each collection's pause.
+        on_ready()
+        await signalled.wait()
+        for server in servers:
+            server.close()
+        await _finish_calls(entrances, signalled, grace)
     finally:
         await _finish_recording(handover, signalled)
 
 
-async def _accept(listeners: Listeners, relay: Relay, connections: Connections) -> list[asyncio.Server]:
-    handlers: dict[socket.socket, Handler] = {listeners.main: relay.by_prefix}
-    handlers |= {listener: partial(relay.at_root, route) for route, listener in listeners.roots.items()}
-    handlers[listeners.ui] = _health  # Last, so that it answers only once the others do.
-    loop = asyncio.get_running_loop()
-    return [
-        await loop.create_server(connections.factory(handler), sock=listener, backlog=BACKLOG)
-        for listener, handler in handlers.items()
-    ]
+async def _accept(listeners: Listeners, relay: Relay, metrics: Metrics, clients: Connections) -> list[asyncio.Server]:
+    ports: dict[socket.socket, Port] = {listeners.main: relay.by_prefix}
+    ports |= {listener: partial(relay.at_root, route) for route, listener in listeners.roots.items()}
+    ports[listeners.ui] = partial(ui_port.answer, metrics)  # Last, so that it is healthy only once the others answer.
+    servers: list[asyncio.Server] = []
+    for listener, port in ports.items():
+        probe_when_silent(listener)  # Its connections inherit that.
+        servers.append(
+            await asyncio.get_running_loop().create_server(clients.factory(port), sock=listener, backlog=BACKLOG)
+        )
+    return servers
 
 
-async def _health(request: web.BaseRequest, connection: Connection) -> web.StreamResponse:
-    if request.path == "/healthz":
-        return web.json_response({"status": "ok"})
-    return web.Response(status=404, text="This is memtap's UI port. It serves /healthz; traffic goes to --port.\n")
+def _open_calls(entrances: Sequence[Entrance]) -> int:
+    return sum(entrance.busy() for entrance in entrances)
 
 
 async def _finish_calls(entrances: Sequence[Entrance], signalled: asyncio.Event, grace: float) -> None:
     signalled.clear()
-    if busy := sum(entrance.busy() for entrance in entrances):
+    if busy := _open_calls(entrances):
         log.info("Stopping. Open calls (%d) get %g seconds to finish; press Ctrl-C to cut them now.", busy, grace)
     with suppress(TimeoutError):
         async with asyncio.timeout(grace):

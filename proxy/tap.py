@@ -41,7 +41,7 @@ class Passage:
         where = self.origin + (f" through the proxy {self.proxy.upstream}" if self.proxy else "")
         self.fault = _unanswered(where) if connected else _unreachable(where, error)
         own = self.fault.respond()
-        return http.Response.make(own.status, own.text or "", dict(own.headers))
+        return http.Response.make(own.status, own.body, own.headers)
 
     def end(self, outcome: Outcome = "complete", error: str | None = None) -> None:
         if self.call and self.fault:

@@ -1,4 +1,4 @@
-"""`python -m memtap.recorder record|derive DB`, as started by `memtap serve`."""
+"""`python -m memtap.recorder record|derive|backlog|findings DB`, as started by `memtap serve`."""
 
 from __future__ import annotations
 
@@ -6,17 +6,22 @@ import logging
 import signal
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from ..errors import MemtapError, StoreError
 from ..model import Gap, now
 from ..store import Journal
+from . import gauges
 from .deriver import Deriver, derive_while_recording
 from .intake import Intake
 from .journalling import Scribe, when_unlocked
 from .processes import command, log_to_stderr
 
 log = logging.getLogger("memtap")
+
+MAX_BATCH_CPU_SECONDS = 30
+"""Far above what the largest call takes. Past it the recorder dies, and the relay finds the call at fault."""
 
 
 def record(db: Path) -> None:
@@ -36,8 +41,10 @@ def _begin(db: Path, run: ExitStack) -> tuple[Journal, Deriver]:
 
 def _journal_all(intake: Intake, db: Path, run: ExitStack) -> None:
     journal, deriver = _begin(db, run)
-    scribe, last_heard = Scribe(journal), now()
+    scribe, started_at = Scribe(journal), now()
     for frames in intake.batches():
+        # The signal's default action needs nothing of a process that is stuck, and waiting for a lock uses no CPU.
+        signal.setitimer(signal.ITIMER_PROF, MAX_BATCH_CPU_SECONDS)
         if frames and journal.has_moved():
             log.warning("%s was deleted or moved, so recording starts again under that name.", db)
             run.close()
@@ -46,11 +53,11 @@ def _journal_all(intake: Intake, db: Path, run: ExitStack) -> None:
         scribe.write(frames)
         deriver.keep_running()
         if frames:
-            last_heard = now()
             deriver.nudge()
     if not intake.said_goodbye:
-        # The relay was killed, and its open calls went with it.
-        when_unlocked(lambda: journal.append([Gap(last_heard, now(), "unclean_stop")]))
+        # The relay was killed. Its open calls went with it, and so did those that ended after the last to arrive.
+        gap = Gap(intake.heard_up_to() or started_at, now(), "unclean_stop")
+        when_unlocked(lambda: journal.append([gap]))
     scribe.write([])
     if scribe.unwritten:
         raise StoreError(f"{scribe.unwritten.dropped} calls could not be written. The next start records a gap.")
@@ -62,8 +69,11 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     log_to_stderr()
     role, db = sys.argv[1:]
+    readers = {"backlog": gauges.backlog, "findings": gauges.findings}
+    roles = {"record": record, "derive": derive_while_recording}
+    roles |= {name: partial(gauges.print_gauge, read) for name, read in readers.items()}
     try:
-        {"record": record, "derive": derive_while_recording}[role](Path(db))
+        roles[role](Path(db))
     except MemtapError as error:
         log.error("%s", error)
         sys.exit(2)

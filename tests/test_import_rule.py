@@ -22,7 +22,7 @@ MAY_IMPORT = {
     **{face: CORE | FACES | {"proxy", "recorder"} for face in (*FACES, "__main__")},
 }
 REAL_CLIENTS = {"mem0", "chromadb", "qdrant_client", "openai", "anthropic"}
-RELAY_LIBRARIES = {"aiohttp", "multidict", "yarl", "uvloop", "msgspec", "mitmproxy", "certifi"}
+RELAY_LIBRARIES = {"httptools", "aiohappyeyeballs", "prometheus_client", "uvloop", "msgspec", "mitmproxy", "certifi"}
 
 
 def imports(path, source=None):

@@ -49,7 +49,7 @@ def test_when_it_is_off_there_is_no_authority_and_mitmproxy_is_not_imported(tmp_
     env = trusting(tmp_path) | {"PYTHONPROFILEIMPORTTIME": 1}
     with running_proxy(tmp_path / "memtap.db", env=env) as proxy:
         assert proxy.intercept is None
-        assert ("aiohttp" in proxy.log(), "mitmproxy" in proxy.log()) == (True, False)
+        assert ("httptools" in proxy.log(), "mitmproxy" in proxy.log()) == (True, False)
     assert not env["MEMTAP_CA_DIR"].exists()
 
 

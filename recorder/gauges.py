@@ -1,0 +1,44 @@
+"""The figures for `/metrics` that have to be read from the files. Nothing here derives or writes."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from ..model import SECOND, now
+from ..store import Recording
+
+FINDINGS_WINDOW = 24 * 3600 * SECOND
+
+_NICENESS = 10
+
+
+def backlog(recording: Recording) -> dict[str, int]:
+    return {"graph": recording.pending()}
+
+
+def findings(recording: Recording) -> dict[str, int]:
+    from ..attribution import checks
+
+    graph = recording.graph
+    newest = next((operation.started_at for operation in graph.operations.newest()), 0)
+    found = checks.check(graph, since=now() - FINDINGS_WINDOW, complete_until=newest if recording.pending() else now())
+    counts = Counter(finding.rule for finding in found)
+    return {rule: counts[rule] for rule in checks.RULES}
+
+
+def print_gauge(read: Callable[[Recording], dict[str, int]], db: Path) -> None:
+    os.nice(_NICENESS)
+    threading.Thread(target=_leave_with_the_relay, daemon=True).start()
+    with Recording.open(db) as recording, recording.graph.snapshot():
+        print(json.dumps(read(recording)), flush=True)
+
+
+def _leave_with_the_relay() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
