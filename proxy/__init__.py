@@ -1,10 +1,13 @@
 """The relay. It holds users' keys, so it stays small, parses no payload and writes no traffic to a file.
 
-Route      a name for one upstream, served under `/NAME/` and optionally at the root of its own port
-Relay      copies one request up and its response down, bytes untouched, as they arrive
-Call       the bounded copy made on the way, which ends as a `Capture`
-Handover   a queue, bounded in bytes, that feeds captures to the recorder process and restarts it
-Listeners  the bound sockets; `server.serve` runs all of the above on them until it is told to stop
+Route       a name for one upstream, served under `/NAME/` and optionally at the root of its own port
+Connection  a client's socket; `Upstream` is a backend's. Each is a `Side`, and reads `Message`s with llhttp
+Passage     joins the two for one request and its response, bytes untouched, as they arrive
+Call        the bounded copy made on the way, which ends as a `Capture`
+Handover    a queue, bounded in bytes, that feeds captures to the recorder process and restarts it
+Listeners   the bound sockets; `server.serve` runs all of the above on them until it is told to stop
+
+A call on an open connection runs in asyncio's protocol callbacks alone, with no task, future or timer.
 
 HTTPS_PROXY mode is a second way in, which makes the same calls for the same handover.
 

@@ -25,7 +25,7 @@ _LAST_WORDS_SECONDS = 2
 class Handler:
     """Sees to one request. This one ignores the body, which suits a request that is answered from its head."""
 
-    busy = True
+    busy = False
     """A stop waits for it."""
 
     def hear(self) -> None:

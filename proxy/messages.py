@@ -108,7 +108,8 @@ class _Reader(Generic[M]):
     def _end_head(self) -> M:
         message = self._message
         message.by_name = by_name = {name.lower(): value for name, value in message.headers}
-        message.chunked = by_name.get(b"transfer-encoding", b"").rstrip().lower().endswith(b"chunked")
+        if codings := by_name.get(b"transfer-encoding"):
+            message.chunked = codings.rpartition(b",")[2].strip().lower() == b"chunked"
         message.keep_alive = self._parser.should_keep_alive()
         self.messages.append(message)
         self._fields, self.amid_head, self._undelivered = message.trailers, False, 0

@@ -42,6 +42,8 @@ class Lane:
 class Passage(Handler):
     """The two directions run side by side, since a server may answer before it has read everything."""
 
+    busy = True
+
     # Each stays as it is here until its moment comes.
     _upstream: Upstream | None = None
     _connecting: asyncio.Task[None] | None = None

@@ -49,8 +49,7 @@ class Reports:
 
 
 class _Channel(Handler):
-    busy = False
-    """The request lasts as long as its process, and a stop need not wait for that."""
+    """The request lasts as long as its process, so a stop does not wait for it."""
 
     def __init__(self, client: Connection, request: Request, hand_over: Callable[[Capture], None]) -> None:
         self._client = client

@@ -8,6 +8,8 @@ from .upstreams import Upstream
 
 
 class Tunnel(Handler):
+    busy = True
+
     def __init__(self, client: Connection, upstream: Upstream) -> None:
         self._client = client
         self._upstream = upstream

@@ -22,8 +22,6 @@ def answer(metrics: Metrics, client: Connection, request: Request) -> Handler:
 
 
 class _Scrape(Handler):
-    busy = False
-
     def __init__(self, metrics: Metrics, client: Connection, request: Request) -> None:
         self._request = request
         self._answering = asyncio.create_task(self._answer(metrics, client))

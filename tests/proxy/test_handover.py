@@ -17,6 +17,14 @@ write = journalling.Scribe.write
 journalling.Scribe.write = lambda self, frames: os._exit(9) if b"poison" in b"".join(frames) else write(self, frames)
 runpy.run_module("memtap.recorder", run_name="__main__")
 """
+SPINS = """
+import re
+from memtap.recorder import __main__ as recorder, journalling
+write = journalling.Scribe.write
+journalling.Scribe.write = lambda self, frames: (re.search(b"(a+)+never", b"".join(frames)), write(self, frames))
+recorder.MAX_BATCH_CPU_SECONDS = 1
+recorder.main()
+"""
 
 
 @pytest.fixture
@@ -33,8 +41,9 @@ def hand_over(captures, recorder, **options):
             handover.put(each)
         await handover.close()
         assert handover.unrecorded == 0
+        return handover
 
-    asyncio.run(run())
+    return asyncio.run(run())
 
 
 def test_what_does_not_fit_the_queue_becomes_one_counted_gap(db):
@@ -50,6 +59,19 @@ def test_what_does_not_fit_the_queue_becomes_one_counted_gap(db):
 def test_a_call_that_kills_two_recorders_is_given_up_and_counted(db):
     hand_over([capture(b"poison")], [sys.executable, "-P", "-c", DIES_ON_POISON, "record", str(db)])
     assert (exchanges(db), sum(gap.dropped for gap in gaps(db))) == ([], 1)
+
+
+def test_the_calls_beside_a_deadly_one_are_kept(db):
+    calls = [capture(b"before"), capture(b"poison"), capture(b"between"), capture(b"poison"), capture(b"after")]
+    handover = hand_over(calls, [sys.executable, "-P", "-c", DIES_ON_POISON, "record", str(db)])
+    assert [exchange.request_body for exchange in exchanges(db)] == [b"before", b"between", b"after"]
+    assert (sum(gap.dropped for gap in gaps(db)), handover.dropped, handover.pending) == (2, 2, 0)
+
+
+def test_a_recorder_that_spins_on_a_call_is_replaced(db):
+    hand_over([capture(b"a" * 99), capture(b"after")], [sys.executable, "-P", "-c", SPINS, "record", str(db)])
+    assert [exchange.request_body for exchange in exchanges(db)] == [b"after"]
+    assert sum(gap.dropped for gap in gaps(db)) == 1
 
 
 def test_a_recorder_that_cannot_start_is_an_error(tmp_path):
