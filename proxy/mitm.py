@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 
+from mitmproxy import http
 from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.addons.tlsconfig import TlsConfig
 from mitmproxy.master import Master
@@ -186,7 +187,7 @@ class _Stream(HttpStream):
         stack = HttpUpstreamProxy.make(self.context, True) if server.via else LayerStack()
         stack /= NextLayer(self.context) if passage.watched else layers.TCPLayer(self.context, ignore=True)
         if not (passage.watched or server.via) and (error := (yield commands.OpenConnection(server))):
-            self.flow.response = passage.refuse(error, connected=False)
+            self.flow.response = self._refusal(error, connected=False)
         self.child_layer = stack[0]
         yield from self.handle_connect_finish()
 
@@ -218,7 +219,8 @@ class _Stream(HttpStream):
             yield from super().flow_done()
 
     def handle_protocol_error(self, event: RequestProtocolError | ResponseProtocolError) -> CommandGenerator[None]:
-        upstream_broke = isinstance(event, ResponseProtocolError)
+        # When a client has gone, mitmproxy closes its upstreams and reports that as their failure.
+        upstream_broke = isinstance(event, ResponseProtocolError) and not self.context.client.timestamp_end
         if self._answered_early:
             yield from self._end_upload(event)
         elif upstream_broke and not self.flow.response and event.code is not ErrorCode.HTTP_1_1_REQUIRED:
@@ -229,12 +231,17 @@ class _Stream(HttpStream):
 
     def _refuse(self, error: str, connected: bool) -> CommandGenerator[None]:
         """Answer for an upstream that did not, with memtap's error in place of a web page."""
-        self.flow.response = passage_of(self.flow).refuse(error, connected)
+        self.flow.response = self._refusal(error, connected)
         if self.flow.request.method == "HEAD":
             self.flow.response.raw_content = b""
         if self.client_state != self.state_done:
             self.client_state = self.state_copy_request_body
         yield from self.send_response()
+
+    def _refusal(self, error: str, connected: bool) -> http.Response:
+        if sockets_of(self.context).overdue:
+            error = f"no connection within {faults.CONNECT_TIMEOUT} seconds"
+        return passage_of(self.flow).refuse(error, connected)
 
     def _end_upload(self, event: RequestProtocolError | ResponseProtocolError) -> CommandGenerator[None]:
         """The client has its answer. If it is the upstream that left, the client may still finish sending."""

@@ -4,8 +4,8 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
+from http import HTTPStatus
 
 import h11
 from h11._readers import ChunkedReader
@@ -24,13 +24,13 @@ from mitmproxy.proxy.layers.http._events import (
     RequestHeaders,
     RequestTrailers,
     ResponseEndOfMessage,
+    ResponseHeaders,
     ResponseProtocolError,
     ResponseTrailers,
 )
 
 from .mitm_sockets import MAX_UNSENT_BYTES, End
 
-_INTERIM = re.compile(rb"HTTP/1\.1 1(?!01)[0-9]{2}")
 _UNTIL_CLOSE = -1
 
 
@@ -121,24 +121,57 @@ class Http1Client(_http1.Http1Client, _Http1):
             yield from super().send(_framed(event) if isinstance(event, RequestHeaders) else event)
 
     def read_headers(self, event: events.ConnectionEvent) -> CommandGenerator[None]:
-        while isinstance(event, events.DataReceived) and self.stream_id and _INTERIM.match(bytes(self.buf)):
-            if not (lines := self.buf.maybe_extract_lines()):
-                return
-            try:
-                interim = http1.read_response_head([bytes(line) for line in lines])
-            except ValueError:
-                continue
-            yield ReceiveHttp(Interim(self.stream_id, interim))
-        yield from super().read_headers(event)
+        if not (isinstance(event, events.DataReceived) and self.stream_id):
+            yield from super().read_headers(event)
+            return
+        while not self.response and (lines := self.buf.maybe_extract_lines()) is not None:
+            if lines:
+                yield from self._read_head(self.stream_id, [bytes(line) for line in lines])
+        if self.state == self.read_body:
+            yield from self.state(event)
+
+    def _read_head(self, stream_id: int, lines: list[bytes]) -> CommandGenerator[None]:
+        try:
+            self.response = response = _mended(http1.read_response_head(lines))
+            size = self.response_size()
+        except ValueError:
+            yield from self._break_off(stream_id)
+            return
+        if response.status_code < HTTPStatus.OK and response.status_code != HTTPStatus.SWITCHING_PROTOCOLS:
+            self.response = None
+            yield ReceiveHttp(Interim(stream_id, response))
+        else:
+            self.body_reader, self.state = _http1.make_body_reader(size), self.read_body
+            yield ReceiveHttp(ResponseHeaders(stream_id, response, end_stream=size == 0))
 
     def read_body(self, event: events.Event) -> CommandGenerator[None]:
         broken = isinstance(event, events.ConnectionClosed) and self.socket in self.sockets.reset
         # With the response done, this is the end of an upstream that answered before the upload was over.
         if (broken or self.response_done) and self.stream_id:
-            yield commands.CloseConnection(self.conn)
-            yield ReceiveHttp(ResponseProtocolError(self.stream_id, "closed", ErrorCode.GENERIC_SERVER_ERROR))
+            yield from self._break_off(self.stream_id)
         else:
             yield from super().read_body(event)
+
+    def _break_off(self, stream_id: int) -> CommandGenerator[None]:
+        self.state, self.buf = self.done, ReceiveBuffer()
+        yield commands.CloseConnection(self.conn)
+        yield failure(stream_id)
+
+
+def failure(stream_id: int) -> ReceiveHttp:
+    return ReceiveHttp(ResponseProtocolError(stream_id, "The upstream broke off.", ErrorCode.GENERIC_SERVER_ERROR))
+
+
+def _mended(response: http.Response) -> http.Response:
+    """Forgive what clients do: a length that is repeated, or that chunks overrule, and a folded line."""
+    headers = response.headers
+    headers.fields = tuple((name, value.replace(b"\r\n ", b" ")) for name, value in headers.fields)
+    lengths = headers.get_all("content-length")
+    if lengths and "chunked" in headers.get("transfer-encoding", "").lower():
+        del headers["content-length"]
+    elif len(lengths) > 1 and len(set(lengths)) == 1:
+        headers["content-length"] = lengths[0]
+    return response
 
 
 def _framed(event: RequestHeaders) -> RequestHeaders:

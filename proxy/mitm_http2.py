@@ -17,10 +17,10 @@ from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers.http import _http2
 from mitmproxy.proxy.layers.http._base import ReceiveHttp
-from mitmproxy.proxy.layers.http._events import ErrorCode, RequestData, ResponseHeaders, ResponseProtocolError
+from mitmproxy.proxy.layers.http._events import RequestData, ResponseHeaders, ResponseTrailers
 from mitmproxy.proxy.layers.http._http_h2 import BufferedH2Connection
 
-from .mitm_http1 import Interim
+from .mitm_http1 import Interim, failure
 from .mitm_sockets import End, WakeWhen
 
 WINDOW_BYTES = 1024 * 1024
@@ -90,8 +90,10 @@ class Http2Server(_http2.Http2Server, _Http2):
 
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
         if isinstance(event, Interim):
-            yield from super()._handle_event(ResponseHeaders(event.stream_id, event.response))
-        elif not _is_ours(event):
+            event = ResponseHeaders(event.stream_id, event.response)
+        elif isinstance(event, ResponseTrailers):  # They may be an HTTP/1 upstream's.
+            event.trailers = http.Headers((name.lower(), value) for name, value in event.trailers.fields)
+        if not _is_ours(event):
             yield from super()._handle_event(event)
         yield from self.open_windows(event)
 
@@ -125,7 +127,7 @@ class Http2Client(_http2.Http2Client, _Http2):
             for stream_id in [each for each in self.streams if each > event.last and not self.is_closed(each)]:
                 self._session.reset_stream(stream_id)
                 del self.streams[stream_id]
-                yield _failure(stream_id)
+                yield failure(stream_id)
         else:
             return (yield from super().handle_h2_event(event))
         return False
@@ -139,12 +141,8 @@ class Http2Client(_http2.Http2Client, _Http2):
         while self.stream_queue:
             call, _ = self.stream_queue.popitem()
             self.their_stream_id[-call] = call  # mitmproxy translates the id, and this call has none of ours.
-            yield _failure(-call)
+            yield failure(-call)
 
 
 def _is_ours(event: events.Event) -> bool:
     return isinstance(event, events.Wakeup) and isinstance(event.command, WakeWhen)
-
-
-def _failure(stream_id: int) -> ReceiveHttp:
-    return ReceiveHttp(ResponseProtocolError(stream_id, "closed", ErrorCode.GENERIC_SERVER_ERROR))

@@ -30,7 +30,7 @@ from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
 from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
 from mitmproxy.proxy.mode_specs import ProxyMode
 
-from .verbatim import CONNECT_TIMEOUT
+from .faults import CONNECT_TIMEOUT
 
 MAX_UNSENT_BYTES = 256 * 1024
 """More than a transport's own high-water mark, so a socket that holds this much reports when it has drained."""
@@ -56,10 +56,11 @@ class Sockets(ProxyConnectionHandler):
         """A socket is not read while its valve says so."""
         self.reset: set[Connection] = set()
         """Those that ended with an error, which mitmproxy takes for an orderly close."""
+        self.overdue: set[Connection] = set()
+        """Those that are just being given up, because connecting took too long."""
         self._readers: dict[asyncio.Task[None] | None, Connection] = {}
         self._draining: dict[Connection, asyncio.Task[None]] = {}
         self._waiters: dict[asyncio.Future[None], Callable[[], bool]] = {}
-        self._overdue: set[Connection] = set()
         _by_client[self.client.id] = self
 
     def unsent(self, connection: Connection) -> int:
@@ -83,7 +84,7 @@ class Sockets(ProxyConnectionHandler):
         finally:
             limit.cancel()
             self.transports.pop(command.connection, None)  # mitmproxy keeps each attempt that failed.
-            self._overdue.discard(command.connection)
+            self.overdue.discard(command.connection)
 
     async def handle_connection(self, connection: Connection) -> None:
         self._readers[task := asyncio.current_task()] = connection
@@ -108,8 +109,6 @@ class Sockets(ProxyConnectionHandler):
         await super().wakeup(request)
 
     async def server_event(self, event: events.Event) -> None:
-        if isinstance(event, events.OpenConnectionCompleted) and event.command.connection in self._overdue:
-            event = events.OpenConnectionCompleted(event.command, f"no connection within {CONNECT_TIMEOUT} seconds")
         await super().server_event(event)
         self._wake()
 
@@ -157,7 +156,7 @@ class Sockets(ProxyConnectionHandler):
     def _give_up_connecting(self, connection: Connection) -> None:
         io = self.transports.get(connection)
         if io and io.handler and (not io.writer or (connection.tls and not connection.tls_established)):
-            self._overdue.add(connection)
+            self.overdue.add(connection)
             io.handler.cancel()
 
     def _writer(self, connection: Connection) -> asyncio.StreamWriter | None:

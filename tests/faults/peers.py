@@ -22,6 +22,13 @@ FLOOD_MEGABYTES = 100
 STALL_SECONDS = 0.3
 
 
+class Server(Peer):
+    def chunk(self):
+        data = super().chunk()
+        assert data is not None, "The request broke off."
+        return data
+
+
 class Backend:
     def __init__(self, tls=False, protocol="http/1.1"):
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
@@ -36,7 +43,7 @@ class Backend:
         self._listener.settimeout(PATIENCE)
         connection, _ = self._listener.accept()
         connection.settimeout(PATIENCE)
-        self._peers.append(peer := Peer(self._tls.wrap_socket(connection, True) if self._tls else connection))
+        self._peers.append(peer := Server(self._tls.wrap_socket(connection, True) if self._tls else connection))
         return peer
 
     def next_call(self):

@@ -14,7 +14,7 @@ DONE = b"data: [DONE]\n\n"
 
 
 def event(choices, end="\n", **fields):
-    data = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "model": "m", "choices": choices, **fields}
+    data = {"id": "chatcmpl-1", "choices": choices, **fields}
     return f"data: {json.dumps(data, ensure_ascii=False)}{end}{end}".encode()
 
 
@@ -52,7 +52,7 @@ def test_the_client_has_each_token_before_the_model_makes_the_next(way, meanwhil
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_a_stream_split_at_every_byte_keeps_its_bytes_and_its_text(way, client, backend, end):
     texts = ["é한🙂", "a\u2028b\x85c\u2029"]
-    stream = b"".join(delta(end, content=text) for text in texts) + delta(end, finish="stop")
+    stream = delta(end, content=texts[0]) + delta(end, "stop", content=texts[1])
     model = begin_answer(client, backend)
     for byte in stream:
         model.send(chunk(bytes([byte])))
@@ -63,8 +63,9 @@ def test_a_stream_split_at_every_byte_keeps_its_bytes_and_its_text(way, client, 
     assert way.shown()["detail"]["reply"]["text"] == "".join(texts)
 
 
+@in_each_mode
 def test_one_event_of_a_megabyte(way, client, backend, meanwhile):
-    text = "many words, " * 90_000
+    text = "A long rule: " + "=" * 2**20
     stream = delta(content=text) + delta(finish="stop") + DONE
     meanwhile(begin_answer(client, backend).send, chunk(stream) + LAST_CHUNK)
 

@@ -52,9 +52,12 @@ def test_an_upload_waits_for_a_backend_that_is_slow_to_shake_hands(client):
 @only("base-url", "intercepted")
 def test_requests_that_are_sent_ahead_wait_in_the_client(client, backend):
     client.ask(b"/first")
-    backend.take()
+    server = backend.take()
     client.begin(b"/ahead")
     assert is_held_back(client, client.write)
+
+    server.answer()
+    assert backend.next_call()[1].line == b"POST /ahead HTTP/1.1"
 
 
 @only("base-url", "intercepted")
