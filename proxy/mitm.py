@@ -1,6 +1,6 @@
 """mitmproxy, made to serve memtap's socket and to fail as the relay does.
 
-Every use of more than its addon interface is in this file and the `mitm_*` files beside it, and has a test.
+Every use of more than its addon interface is in this file and the `mitm_*` files beside it.
 """
 
 # pyright: reportUnknownMemberType=false
@@ -26,10 +26,8 @@ from mitmproxy.proxy.layer import CommandGenerator, NextLayer
 from mitmproxy.proxy.layers.http import (
     DropStream,
     GetHttpConnection,
-    HttpErrorHook,
     HttpLayer,
     HTTPMode,
-    HttpRequestHook,
     HttpStream,
     SendHttp,
 )
@@ -41,6 +39,7 @@ from mitmproxy.proxy.layers.http._events import (
     ResponseEndOfMessage,
     ResponseProtocolError,
 )
+from mitmproxy.proxy.layers.http._hooks import HttpErrorHook, HttpRequestHook
 from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
 from mitmproxy.proxy.tunnel import LayerStack
 
@@ -78,8 +77,8 @@ class Interceptor:
             tcp_timeout=_NEVER,
         )
         tls.running()
-        # mitmproxy finds these by name, in the middle of long methods.
-        vars(layers.http).update({end.__name__: end for end in (Http1Client, Http1Server, Http2Client, Http2Server)})
+        for end in (Http1Client, Http1Server, Http2Client, Http2Server):
+            setattr(layers.http, end.__name__, end)  # mitmproxy finds them by name, in the middle of long methods.
 
     async def start(self) -> asyncio.Server:
         return await asyncio.start_server(self._serve, sock=self._listener, backlog=BACKLOG)

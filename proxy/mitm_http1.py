@@ -87,7 +87,7 @@ class _Http1(_http1.Http1Connection, End):
         return http1.expected_http_body_size(self.request, self.response) if self.request and self.response else 0
 
 
-class Http1Server(_http1.Http1Server, _Http1):
+class Http1Server(_http1.Http1Server, _Http1):  # pyright: ignore[reportIncompatibleVariableOverride]
     ReceiveTrailers = RequestTrailers
 
     def send(self, event: HttpEvent) -> CommandGenerator[None]:

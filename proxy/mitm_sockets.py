@@ -146,10 +146,11 @@ class Sockets(ProxyConnectionHandler):
     def _end_with_reset(self, connection: Connection, reader: asyncio.StreamReader, exc: BaseException) -> None:
         """asyncio would discard what came before the error, such as the refusal of an upload that was still going."""
         self.reset.add(connection)
-        if (io := self.transports.get(connection)) and io.writer and not reader._eof:  # type: ignore
-            with suppress(OSError, AttributeError):
-                while rest := os.read(io.writer.get_extra_info("socket").fileno(), MAX_UNSENT_BYTES):
-                    reader._buffer.extend(rest)  # type: ignore
+        writer = (io := self.transports.get(connection)) and io.writer
+        if isinstance(writer, asyncio.StreamWriter) and (raw := writer.get_extra_info("socket")):
+            with suppress(OSError):
+                while rest := os.read(raw.fileno(), MAX_UNSENT_BYTES):
+                    reader.feed_data(rest)
         reader.feed_eof()
         self._wake()
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from memtap.store import Journal
 from tests.faults.peers import Backend
 from tests.faults.ways import WAYS, Tail, Way
 from tests.proxy.intercepting import trusting
@@ -22,7 +23,8 @@ def world(tmp_path_factory):
         routes = {name: backend.url for name, backend in backends.items()}
         args = ["--intercept-port=0"] if sys.version_info >= (3, 12) else []
         proxy = stack.enter_context(running_proxy(folder / "memtap.db", routes, args=args, env=trusting(folder)))
-        yield SimpleNamespace(proxy=proxy, backends=backends, tail=Tail(proxy.db))
+        journal = stack.enter_context(Journal.open(proxy.db))
+        yield SimpleNamespace(proxy=proxy, backends=backends, tail=Tail(journal))
 
 
 @pytest.fixture

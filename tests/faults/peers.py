@@ -68,7 +68,8 @@ class Backend:
         return peer
 
     def is_quiet(self):
-        return not self._readable(0)
+        """Whether no further request has come."""
+        return not any(peer is self._listener or peer.head() for peer in self._readable(0))
 
     def _readable(self, seconds):
         self._peers = [peer for peer in self._peers if not peer.file.closed]

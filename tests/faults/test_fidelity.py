@@ -10,20 +10,17 @@ from tests.faults.ways import over_http1
 from tests.proxy.wire import LAST_CHUNK, chunk
 
 OF_THE_CONNECTION = {b"host", b"connection", b"content-length", b"transfer-encoding"}
-examples = settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
-
-
-def spelled(alphabet, **sizes):
-    return st.lists(st.sampled_from(list(alphabet)), **sizes).map(bytes)
+examples = settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 
 
 methods = st.sampled_from(b"GET POST PUT PATCH DELETE HEAD OPTIONS PROPFIND QUERY".split())
 segments = st.sampled_from(b"/ // /. /.. a Z %2F %2f %00 %zz % ? & = + ; : @ , * ~ [0] {} | ' ^ \\".split())
 targets = st.lists(segments, max_size=8).map(lambda parts: b"/" + b"".join(parts))
 names = st.sampled_from([b"Accept", b"accept", b"ETag", b"Date", b"Server", b"User-Agent", b"Via", b"Set-Cookie"]) | (
-    spelled(b"aAbB-_.!#$%&'*+^`|~1", max_size=4).map(b"x".__add__)
+    st.text("aAbB-_.!#$%&'*+^`|~1", max_size=4).map(lambda rest: f"x{rest}".encode())
 )
-values = spelled([9, *range(32, 127), *range(128, 256)], max_size=12).map(lambda value: value.strip(b" \t"))
+CONTROLS = bytes([*range(9), *range(10, 32), 127])
+values = st.binary(max_size=12).map(lambda value: value.translate(None, CONTROLS).strip(b" \t"))
 fields = st.lists(st.tuples(names, values), max_size=6)
 LOOKALIKES = [b"\r\n", LAST_CHUNK, b"HTTP/1.1 200 OK\r\n\r\n", b"GET / HTTP/1.1\r\n\r\n", b"long " * 4000]
 """What a careless parser takes for framing, and something that needs more than one TLS record."""

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from urllib.parse import unquote_to_bytes
 
 import pytest
 
@@ -148,6 +149,32 @@ def test_a_blank_line_after_a_request_is_passed_over(client, backend):
     client.peer.send(client.request_head(b"/first", [(b"Content-Length", b"2")], b"POST") + b"hi\r\n")
     backend.take().answer()
     assert client.reply() == (200, b"{}")
+    assert still_works(client, backend)
+
+
+@pytest.mark.parametrize("target", ["/café?q=한".encode(), b"/caf\xe9", b'/?filter={"a":[1]}'])
+def test_a_target_that_the_client_did_not_escape(way, client, backend, target):
+    """curl sends a query as it was typed."""
+    client.ask(target)
+    server, seen = backend.next_call()
+    server.answer()
+    assert (seen.line, client.reply()) == (b"GET %s HTTP/1.1" % target, (200, b"{}"))
+    assert unquote_to_bytes(way.recorded().target) == target
+
+
+def test_a_backend_that_advertises_another_protocol_on_a_200(client, backend):
+    """Apache does."""
+    client.ask(b"/first")
+    backend.take().answer(b"body", [(b"Upgrade", b"h2,h2c"), (b"Connection", b"Upgrade")])
+    assert client.reply() == (200, b"body")
+    assert still_works(client, backend)
+
+
+@over_http1
+def test_an_upgrade_that_is_refused_leaves_the_connection_to_http(client, backend):
+    client.ask(b"/realtime", headers=[(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")])
+    backend.take().answer(b"no key", status=b"401 Unauthorized")
+    assert client.reply() == (401, b"no key")
     assert still_works(client, backend)
 
 

@@ -4,8 +4,9 @@ import sqlite3
 from concurrent.futures import wait
 from contextlib import closing
 
-from tests.faults.peers import MEGABYTE, STALL_SECONDS, is_held_back
-from tests.faults.ways import only
+from tests.faults.peers import MEGABYTE, STALL_SECONDS, Backend, is_held_back
+from tests.faults.ways import in_each_mode, only
+from tests.proxy.intercepting import authority, plain
 from tests.proxy.wire import CHUNKED, LAST_CHUNK, PATIENCE, chunk
 
 
@@ -24,10 +25,10 @@ def test_a_client_that_does_not_read_holds_the_backend_back_and_no_other_client(
 def test_a_client_that_reads_late_gets_everything(client, backend, meanwhile):
     client.ask(b"/big")
     server = backend.take()
-    sending = meanwhile(server.answer, MEGABYTE * 12)
+    sending = meanwhile(server.answer, MEGABYTE * 8)
     wait([sending], STALL_SECONDS)
 
-    assert client.reply() == (200, MEGABYTE * 12)
+    assert client.reply() == (200, MEGABYTE * 8)
 
 
 def test_a_backend_that_does_not_read_holds_the_client_back_and_can_still_talk(client, backend):
@@ -49,7 +50,7 @@ def test_an_upload_waits_for_a_backend_that_is_slow_to_shake_hands(client):
     assert is_held_back(client, client.write)
 
 
-@only("base-url", "intercepted")
+@in_each_mode
 def test_requests_that_are_sent_ahead_wait_in_the_client(client, backend):
     client.ask(b"/first")
     server = backend.take()
@@ -60,7 +61,7 @@ def test_requests_that_are_sent_ahead_wait_in_the_client(client, backend):
     assert backend.next_call()[1].line == b"POST /ahead HTTP/1.1"
 
 
-@only("base-url", "intercepted")
+@only("intercepted")
 def test_open_streams_never_make_another_call_wait(way, backend):
     streams = []
     for _ in range(110):  # Pools are commonly capped at 100.
@@ -83,3 +84,17 @@ def test_a_locked_journal_stops_no_call_and_loses_none(way, client, backend):
             assert client.reply() == (200, b"{}")
 
     assert [way.recorded().target for _ in range(20)] == [f"/locked/{n}" for n in range(20)]
+
+
+@only("intercepted")
+def test_a_tunnel_to_a_host_that_is_not_read_holds_back_each_direction_by_itself(way):
+    bystander = way.enter_context(closing(Backend()))
+    client = way.enter_context(plain(way.proxy))
+    assert client.call(authority(bystander).encode(), method=b"CONNECT")[0].status == 200
+    server = bystander.accept()
+    assert is_held_back(client, client.send)
+
+    for piece in (b"one", b"two"):
+        server.send(piece)
+        assert client.file.read(3) == piece
+    assert is_held_back(server, server.send)

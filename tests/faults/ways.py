@@ -11,7 +11,6 @@ from click.testing import CliRunner
 
 from memtap.cli.main import cli
 from memtap.model import now
-from memtap.store import Journal
 from tests.faults.peers import Http1Client, Http2Client
 from tests.proxy.intercepting import needs_mitmproxy, through, trust_of
 from tests.proxy.wire import PATIENCE, connect, eventually
@@ -35,26 +34,21 @@ in_each_mode = only("base-url", "intercepted")
 class Tail:
     """Reads a journal once, in order."""
 
-    def __init__(self, db):
-        self._db, self._seq = db, 0
+    def __init__(self, journal):
+        self._journal, self._seq = journal, 0
 
     def next_since(self, moment):
-        while (exchange := eventually(self._next)).started_at < moment:
-            pass
-        return exchange
-
-    def _next(self):
-        with Journal.open(self._db) as journal:
-            if entry := journal.after(self._seq):
-                self._seq = entry[0]
-                return entry[1]
-        return None
+        while True:
+            self._seq, exchange = eventually(lambda: self._journal.after(self._seq))
+            if exchange.started_at >= moment:
+                return exchange
 
 
 class Way(ExitStack):
     def __init__(self, name, proxy, backend, route, tail):
         super().__init__()
         self.proxy, self.backend, self._route, self._tail = proxy, backend, route, tail
+        self._name = name
         self.intercepted, self.http2 = name.startswith("intercepted"), name.endswith("http2")
         self.url = backend.url if self.intercepted else proxy.url(route)
         self._since = now()
@@ -62,8 +56,7 @@ class Way(ExitStack):
 
     def afresh(self):
         """For one example of a property."""
-        name = "intercepted" * self.intercepted + "-http2" * self.http2
-        return Way(name, self.proxy, self.backend, self._route, self._tail)
+        return Way(self._name, self.proxy, self.backend, self._route, self._tail)
 
     def connect(self):
         if not self.intercepted:
