@@ -40,9 +40,9 @@ _EARLIER_MESSAGES, _EARLIER_LENGTH = 10, 300
 _MEMORIES_IN_PROMPT = 5
 
 
-def episodes(workload: str, seed: int = 0) -> Iterator[Episode]:
+def episodes(workload: str, seed: int = 0, users: int = USERS) -> Iterator[Episode]:
     """The calls of one episode must be made in order. Episodes may overlap."""
-    return WORKLOADS[workload](random.Random(f"{workload} {seed}"))
+    return WORKLOADS[workload](random.Random(f"{workload} {seed}"), users)
 
 
 def calls(workload: str, seed: int = 0) -> Iterator[Call]:
@@ -53,7 +53,7 @@ def _message(role: str, content: str) -> Message:
     return {"role": role, "content": content}
 
 
-def _chats(rng: random.Random, streamed: bool) -> Iterator[Episode]:
+def _chats(rng: random.Random, users: int, streamed: bool) -> Iterator[Episode]:
     prose, openai = Prose(rng), OpenAI(rng)
     systems = [prose.instructions("You are a helpful planning assistant.", rng.randint(800, 2000)) for _ in range(8)]
 
@@ -65,11 +65,11 @@ def _chats(rng: random.Random, streamed: bool) -> Iterator[Episode]:
             yield [(openai.stream if streamed else openai.completion)(messages, reply)]
             messages.append(_message("assistant", reply))
 
-    return _taking_turns(chat)
+    return _taking_turns(chat, users)
 
 
-def _taking_turns(newcomer: Callable[[], Iterator[Episode]]) -> Iterator[Episode]:
-    active = deque(newcomer() for _ in range(USERS))
+def _taking_turns(newcomer: Callable[[], Iterator[Episode]], users: int) -> Iterator[Episode]:
+    active = deque(newcomer() for _ in range(users))
     while True:
         if episode := next(active[0], None):
             yield episode
@@ -95,9 +95,9 @@ class _Mem0Agent:
         self._extractor = self._prose.instructions("\n\n# ROLE\n\nYou are a Memory Extractor.", _EXTRACTOR_LENGTH)
         self._system = self._prose.instructions("You are a personal assistant with a memory.", 600)
 
-    def episodes(self) -> Iterator[Episode]:
+    def episodes(self, users: int) -> Iterator[Episode]:
         yield [self._store.create()]
-        yield from _taking_turns(self._life)
+        yield from _taking_turns(self._life, users)
 
     def _life(self) -> Iterator[Episode]:
         user = _User(f"user-{self._rng.getrandbits(40):010x}")
@@ -170,11 +170,11 @@ class _Mem0Agent:
         return datetime.fromtimestamp(self._openai.clock, UTC)
 
 
-WORKLOADS: dict[str, Callable[[random.Random], Iterator[Episode]]] = {
+WORKLOADS: dict[str, Callable[[random.Random, int], Iterator[Episode]]] = {
     "chat": partial(_chats, streamed=False),
     "stream": partial(_chats, streamed=True),
     # Mem0's own embedder asks for decimals. OpenAI's SDK, left to itself, asks for base64.
-    "mem0": lambda rng: _Mem0Agent(rng, Qdrant(widened=False), "float").episodes(),
-    "mem0-base64": lambda rng: _Mem0Agent(rng, Qdrant(widened=True), "base64").episodes(),
-    "mem0-chroma": lambda rng: _Mem0Agent(rng, Chroma(), "float").episodes(),
+    "mem0": lambda rng, users: _Mem0Agent(rng, Qdrant(widened=False), "float").episodes(users),
+    "mem0-base64": lambda rng, users: _Mem0Agent(rng, Qdrant(widened=True), "base64").episodes(users),
+    "mem0-chroma": lambda rng, users: _Mem0Agent(rng, Chroma(), "float").episodes(users),
 }
