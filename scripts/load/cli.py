@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import json
 import signal
+import sys
+import tempfile
 from collections.abc import Callable, Collection
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
 
 from . import figures, rivals
 from .compare import CONTENDERS, Plan, compare
+from .kill import kill
+from .soak import soak
 from .traffic import WORKLOADS
 from .wire import BenchError
 
@@ -80,3 +86,33 @@ def compare_command(
             click.echo(figures.markdown(workload, by_round) + "\n")
     if as_json:
         click.echo(json.dumps({**vars(plan), "skipped": skipped, "workloads": measured}, indent=2))
+
+
+@cli.command("soak")
+@click.option("--workload", default="mem0", type=click.Choice(list(WORKLOADS)))
+@click.option("--rate", default=100.0, type=_POSITIVE, help="Calls a second.")
+@click.option("--seconds", default=600.0, type=_POSITIVE)
+@click.option("--keep", type=click.Path(path_type=Path), help="A new folder in which to leave the recording.")
+@_seed
+@_json
+def soak_command(workload: str, rate: float, seconds: float, keep: Path | None, seed: int, as_json: bool) -> None:
+    """Memory and storage under steady traffic."""
+    if keep and keep.exists():
+        raise click.BadParameter(f"{keep} exists. Name a new folder.", param_hint="--keep")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (keep or Path(scratch)).absolute()
+        folder.mkdir(parents=True, exist_ok=True)
+        result = soak(folder, workload, rate, seconds, seed, _note)
+    click.echo(json.dumps(asdict(result), indent=2) if as_json else result.markdown())
+
+
+@cli.command("kill")
+@click.option("--rounds", default=100, type=click.IntRange(0))
+@click.option("--rate", default=300.0, type=_POSITIVE, help="Calls a second.")
+@_seed
+@_json
+def kill_command(rounds: int, rate: float, seed: int, as_json: bool) -> None:
+    """What SIGKILL and SIGTERM lose. The exit status is 1 if any check fails."""
+    result = kill(rounds, rate, seed, _note)
+    click.echo(json.dumps(asdict(result), indent=2) if as_json else result.markdown())
+    sys.exit(bool(result.faults))

@@ -52,6 +52,8 @@ class Run:
     started: float = field(default_factory=time.time)
     ended: float = 0.0
     sent: int = 0
+    begun: int = 0
+    """Responses whose head has arrived."""
     body_bytes: int = 0
     done: list[Done] = field(default_factory=list)
     broken: list[str] = field(default_factory=list)
@@ -94,7 +96,7 @@ async def _work(target: Target, episodes: Iterator[list[Prepared]], load: Load, 
             if due > now:
                 await asyncio.sleep(due - now)
             if not (connection and connection.reusable):
-                _, connection = await loop.create_connection(_Connection, "127.0.0.1", target.port)
+                _, connection = await loop.create_connection(lambda: _Connection(run), "127.0.0.1", target.port)
             path = f"/{call.route}{call.path}" if target.prefixed else call.path
             start = f"{call.method} {path} HTTP/1.1\r\n{headers}".encode()
             request = b"".join((start, call.request_head, call.request_body))
@@ -113,7 +115,8 @@ async def _work(target: Target, episodes: Iterator[list[Prepared]], load: Load, 
 
 
 class _Connection(asyncio.Protocol):
-    def __init__(self) -> None:
+    def __init__(self, run: Run) -> None:
+        self._run = run
         self._parser = httptools.HttpResponseParser(self)
         self._answer: asyncio.Future[tuple[int, bytes, float, float]] | None = None
         self.reusable = True
@@ -130,6 +133,9 @@ class _Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._parser.feed_data(data)
+
+    def on_headers_complete(self) -> None:
+        self._run.begun += 1
 
     def on_body(self, piece: bytes) -> None:
         self._body.append(piece)

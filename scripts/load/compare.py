@@ -92,6 +92,8 @@ def compare(workload: str, plan: Plan, progress: Callable[[str], None]) -> dict[
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         upstream, lenient = stack.enter_context(running_upstream(script.calls.__getitem__))
+        # The first use of each call is slow, as the two processes stop sharing its memory. Nobody is charged for that.
+        run_load(Target(upstream), ([call] for call in script.calls), Load(plan.connections, 300))
         launchers = {
             "nginx": lambda program: rivals.nginx(program, folder, upstream),
             "mitmdump": lambda program: rivals.mitmdump(program, folder, upstream, workload == "stream"),

@@ -97,7 +97,7 @@ def litellm(program: str, folder: Path, upstream: int) -> AbstractContextManager
     general = {"forward_client_headers_to_llm_api": True, "pass_through_endpoints": stores, "master_key": KEY}
     settings = {"model_list": models, "general_settings": general, "litellm_settings": {"telemetry": False}}
     config.write_text(json.dumps(settings))
-    command = [program, "--config", config, "--host", "127.0.0.1", "--port", port, "--telemetry", "False"]
+    command = [program, "--config", config, "--host", "127.0.0.1", "--port", port, "--telemetry=False"]
     return _serving(command, folder / "litellm.log", Target(port, prefixed=False, verbatim=False), _LITELLM_OFFLINE)
 
 
