@@ -220,7 +220,7 @@ class _Stream(HttpStream):
     def handle_protocol_error(self, event: RequestProtocolError | ResponseProtocolError) -> CommandGenerator[None]:
         # When a client has gone, mitmproxy closes its upstreams and reports that as their failure.
         upstream_broke = isinstance(event, ResponseProtocolError) and not self.context.client.timestamp_end
-        if self._answered_early:
+        if self._answered_early or self.server_state == self.state_done:
             yield from self._end_upload(event)
         elif upstream_broke and not self.flow.response and event.code is not ErrorCode.HTTP_1_1_REQUIRED:
             yield from self._refuse(event.message, connected=event.code is not ErrorCode.CONNECT_FAILED)
