@@ -74,10 +74,11 @@ class Passage(Handler):
         request, client = self._request, self._client
         pieces, self._sent_all = request.take_pieces(), request.complete
         data = self._unsent + (chunks(pieces, request) if request.chunked else b"".join(pieces))
-        if self._upstream:
+        if self._upstream and self._unsent:
             self._upstream.write(data)
-            self._delay += perf_counter() - client.heard_at if self._unsent else 0
-            self._unsent = b""
+            self._unsent, self._delay = b"", perf_counter() - client.heard_at
+        elif self._upstream:
+            self._upstream.write_more(data)
         elif self._connecting:
             self._unsent = data
             if len(data) > _BYTES_WHILE_CONNECTING:
@@ -185,7 +186,7 @@ class Passage(Handler):
         if upstream := self._upstream:
             self._upstream, reader = None, upstream.reader
             said_more = upstream.garbled or reader.messages or reader.amid_head
-            if reusable and self._response and self._response.keep_alive and not (said_more or upstream.full):
+            if reusable and self._response and self._response.keep_alive and upstream.has_sent_all() and not said_more:
                 self._lane.pool.give_back(upstream)
             else:
                 upstream.leave()

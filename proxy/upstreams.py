@@ -28,6 +28,8 @@ _ADDRESS_SECONDS = 10
 _NEXT_ADDRESS_SECONDS = 0.25
 """As RFC 8305 advises, so that a host whose IPv6 address is dead costs no more than this."""
 _UNREAD_BYTES = 256 * 1024
+_READING_SECONDS = 0.002
+"""Enough for the event loop to read what is waiting."""
 
 _Addresses = list[tuple[socket.AddressFamily, socket.SocketKind, int, str, Any]]
 
@@ -47,13 +49,32 @@ class Upstream(Side):
         self.garbled = False
         self.heard_at = 0.0
         self._news = select.poll()
+        self._put_off = bytearray()
 
     def is_untouched(self) -> bool:
         """Ask the system, which may know of a close that the event loop has not come to yet."""
         return self.open and not self._news.poll(0)
 
+    def has_sent_all(self) -> bool:
+        return not (self.full or self._put_off)
+
+    def write_more(self, data: bytes) -> None:
+        """A server that refuses an upload answers and closes. One more write would fail, and lose the answer."""
+        if self._put_off:
+            self._put_off += data
+        elif data and self._news.poll(0):
+            self._put_off += data
+            asyncio.get_running_loop().call_later(_READING_SECONDS, self._catch_up)
+        else:
+            self.write(data)
+
+    def _catch_up(self) -> None:
+        data, self._put_off = bytes(self._put_off), bytearray()
+        self.write(data)
+
     def leave(self) -> None:
         self.listener = None
+        self._catch_up()
         self.part()
         self.close(LINGER_SECONDS)
 
@@ -89,7 +110,7 @@ class Upstream(Side):
         self._lose_listener(cleanly=exc is None)
 
     def _read_last_words(self) -> None:
-        """A server that refuses an upload answers and closes. Our next write then fails, with the answer unread."""
+        """For an answer that came in the instant between `write_more`'s look and its write."""
         with suppress(OSError):
             while self._socket and self.listener and not self._encrypted:
                 if not (data := os.read(self._socket.fileno(), _UNREAD_BYTES)):

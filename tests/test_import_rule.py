@@ -22,7 +22,18 @@ MAY_IMPORT = {
     **{face: CORE | FACES | {"proxy", "recorder"} for face in (*FACES, "__main__")},
 }
 REAL_CLIENTS = {"mem0", "chromadb", "qdrant_client", "openai", "anthropic"}
-RELAY_LIBRARIES = {"httptools", "aiohappyeyeballs", "prometheus_client", "uvloop", "msgspec", "mitmproxy", "certifi"}
+RELAY_LIBRARIES = {
+    "httptools",
+    "aiohappyeyeballs",
+    "prometheus_client",
+    "uvloop",
+    "h11",
+    "h2",
+    "hyperframe",
+    "msgspec",
+    "mitmproxy",
+    "certifi",
+}
 
 
 def imports(path, source=None):
