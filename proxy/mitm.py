@@ -75,6 +75,7 @@ class Interceptor:
             validate_inbound_headers=False,
             websocket=False,
             tcp_timeout=_NEVER,
+            http2_ping_keepalive=0,  # A gRPC server hangs up on a peer that pings it every minute.
         )
         tls.running()
         for end in (Http1Client, Http1Server, Http2Client, Http2Server):

@@ -29,9 +29,11 @@ from mitmproxy.proxy.layers.http._events import (
     ResponseTrailers,
 )
 
+from .faults import Fault
 from .mitm_sockets import MAX_UNSENT_BYTES, End
 
 _UNTIL_CLOSE = -1
+_MALFORMED = Fault(400, "malformed_request", "An intercepted request was not valid HTTP/1.1.", "Check its client.")
 
 
 @dataclass
@@ -89,6 +91,15 @@ class _Http1(_http1.Http1Connection, End):
 
 class Http1Server(_http1.Http1Server, _Http1):  # pyright: ignore[reportIncompatibleVariableOverride]
     ReceiveTrailers = RequestTrailers
+
+    def read_headers(self, event: events.ConnectionEvent) -> CommandGenerator[None]:
+        """All that mitmproxy sends from here is its web page about a malformed request."""
+        for command in super().read_headers(event):
+            if isinstance(command, commands.SendData):
+                status, fields, body = _MALFORMED.respond()
+                refusal = http.Response.make(status, body, [*fields, (b"Connection", b"close")])
+                command.data = http1.assemble_response(refusal)
+            yield command
 
     def send(self, event: HttpEvent) -> CommandGenerator[None]:
         if isinstance(event, Interim):

@@ -31,6 +31,7 @@ from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
 from mitmproxy.proxy.mode_specs import ProxyMode
 
 from .faults import CONNECT_TIMEOUT
+from .sides import probe_when_silent
 
 MAX_UNSENT_BYTES = 256 * 1024
 """More than a transport's own high-water mark, so a socket that holds this much reports when it has drained."""
@@ -90,6 +91,9 @@ class Sockets(ProxyConnectionHandler):
         self._readers[task := asyncio.current_task()] = connection
         reader = cast(asyncio.StreamReader, self.transports[connection].reader)
         reader.set_exception = partial(self._end_with_reset, connection, reader)
+        if connection is not self.client and (writer := self._writer(connection)):
+            with suppress(OSError):
+                probe_when_silent(writer.get_extra_info("socket"))
         try:
             await super().handle_connection(connection)
         finally:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.faults.ways import over_http1
+from tests.faults.ways import in_each_mode
 from tests.proxy.wire import LAST_CHUNK, chunk
 
 OF_THE_CONNECTION = {b"host", b"connection", b"content-length", b"transfer-encoding"}
@@ -151,7 +151,7 @@ def test_calls_made_in_turn(way, sequence):
             check_journal(way, call)
 
 
-@over_http1
+@in_each_mode
 @examples
 @given(sequence=st.lists(calls.filter(lambda call: not call.ends_the_connection), min_size=2, max_size=4))
 def test_calls_sent_ahead_are_answered_in_order(way, sequence):

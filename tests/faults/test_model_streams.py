@@ -49,6 +49,7 @@ def test_the_client_has_each_token_before_the_model_makes_the_next(way, meanwhil
     assert (shown["ok"], shown["detail"]["reply"]["text"]) == (True, "In Oslo.")
 
 
+@in_each_mode
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_a_stream_split_at_every_byte_keeps_its_bytes_and_its_text(way, client, backend, end):
     texts = ["é한🙂", "a\u2028b\x85c\u2029"]

@@ -178,6 +178,17 @@ def test_an_upgrade_that_is_refused_leaves_the_connection_to_http(client, backen
     assert still_works(client, backend)
 
 
+@over_http1
+@pytest.mark.parametrize("field", [b"No colon hunter2", b"Content-Length: hunter2"])
+def test_a_malformed_request_gets_memtaps_error_and_goes_no_further(way, client, backend, field):
+    client.peer.send(client.request_head(b"/malformed", [(field,)], b"POST"))
+    head = client.head()
+
+    assert (head.status, head.get(b"x-memtap-error")) == (400, b"malformed_request")
+    assert "hunter2" not in client.body().decode() + way.proxy.log()
+    assert (sees_the_end(client.peer), backend.is_quiet()) == (True, True)
+
+
 def test_a_long_target_and_a_long_header(client, backend):
     target, field = b"/long?q=" + b"q" * 20_000, (b"x-long", b"v" * 20_000)
     client.ask(target, headers=[field])

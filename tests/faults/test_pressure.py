@@ -4,7 +4,7 @@ import sqlite3
 from concurrent.futures import wait
 from contextlib import closing
 
-from tests.faults.peers import MEGABYTE, STALL_SECONDS, Backend, is_held_back
+from tests.faults.peers import MEGABYTE, STALL_SECONDS, Backend, Http1Client, is_held_back
 from tests.faults.ways import in_each_mode, only
 from tests.proxy.intercepting import authority, plain
 from tests.proxy.wire import CHUNKED, LAST_CHUNK, PATIENCE, chunk
@@ -62,10 +62,11 @@ def test_requests_that_are_sent_ahead_wait_in_the_client(client, backend):
 
 
 @only("intercepted")
-def test_open_streams_never_make_another_call_wait(way, backend):
-    streams = []
+def test_open_streams_never_make_another_call_wait(way, world):
+    backend, streams = world.backends["plain"], []  # So many TLS handshakes would take long.
+    way.callback(backend.hang_up)
     for _ in range(110):  # Pools are commonly capped at 100.
-        (client := way.connect()).ask(b"/open")
+        (client := Http1Client(way.enter_context(plain(way.proxy)), backend.url.encode())).ask(b"/open")
         (server := backend.take()).send(CHUNKED)
         streams.append((client, server))
 

@@ -11,7 +11,7 @@ import zstandard
 
 from memtap.proxy.call import MAX_BODY_BYTES
 from tests.faults.peers import MEGABYTE
-from tests.faults.ways import in_each_mode, over_http1
+from tests.faults.ways import in_each_mode, only, over_http1
 from tests.proxy.wire import LAST_CHUNK, PATIENCE, chunk
 
 JSON = (b"Content-Type", b"application/json")
@@ -60,6 +60,7 @@ def test_json_keeps_its_spelling(way, client, backend):
     assert client.reply()[1] == exchange.request_body == exchange.response_body == body
 
 
+@only("intercepted-http2")
 def test_an_upload_of_unknown_length_passes_whole_and_only_its_recording_is_cut(way, backend, meanwhile):
     megabytes = MAX_BODY_BYTES // len(MEGABYTE) + 1
     upload = meanwhile(way.httpx().post, f"{way.url}/huge", content=(MEGABYTE for _ in range(megabytes)))
