@@ -22,6 +22,7 @@ Lookup = Callable[[int], Prepared]
 _NUMBER, _PACE = NUMBER_HEADER.encode(), PACE_HEADER.encode()
 _UP_TO_FIRST_TOKEN = 3
 """Writes: the head, the event that names the role, and a token."""
+_NOT_FOUND = b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n"
 _ALTERED = b"HTTP/1.1 418 Request Body Was Altered\r\nContent-Length: 0\r\n\r\n"
 
 
@@ -64,6 +65,7 @@ def _serve(lookup: Lookup, strict: socket.socket, lenient: socket.socket) -> Non
             await asyncio.sleep(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.freeze()
     uvloop.run(forever())
 
@@ -91,6 +93,9 @@ class _Connection(asyncio.Protocol):
     def on_message_complete(self) -> None:
         headers, body = self._headers, self._body
         self._headers, self._body = {}, []
+        if _NUMBER not in headers:  # LiteLLM makes requests of its own when it starts.
+            self._write([_NOT_FOUND])
+            return
         call = self._lookup(int(headers[_NUMBER]))
         if self._strict and b"".join(body) != call.request_body:
             self._write([_ALTERED])
