@@ -40,6 +40,9 @@ def test_mem0_turns_are_linked_from_the_extraction_to_the_answer(workload, tmp_p
     linked = {(source, target): count for source, target, count in rows(files.graph, LINKS)}
     [(writes,)] = rows(files.graph, "SELECT count(*) FROM operations WHERE kind = 'write'")
     assert linked["extract", "write"] == linked["embed", "write"] == writes >= turns
-    assert linked["embed", "retrieve"] >= turns
-    assert linked["retrieve", "generate"] == turns - users
+    assert linked["embed", "retrieve"] == 2 * turns
+    assert linked["retrieve", "generate"] == linked["retrieve", "extract"] == turns
+    assert rows(
+        files.graph, "SELECT count(DISTINCT prompt) FROM uses JOIN operations ON n = prompt WHERE is_answer"
+    ) == [(turns - users,)]
     assert rows(files.graph, "SELECT count(*) FROM versions WHERE written_by IS NULL") == [(0,)]
