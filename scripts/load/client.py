@@ -26,6 +26,8 @@ class Target(NamedTuple):
     """Whether a path starts with the route's name."""
     verbatim: bool = True
     """If not, only what a response says is checked, and not how it is spelled."""
+    headers: str = ""
+    """Lines that the proxy itself asks for."""
 
 
 class Load(NamedTuple):
@@ -82,7 +84,7 @@ async def drive(target: Target, episodes: Iterable[list[Prepared]], load: Load, 
 
 async def _work(target: Target, episodes: Iterator[list[Prepared]], load: Load, run: Run) -> None:
     loop, deadline = asyncio.get_running_loop(), run.started + load.seconds
-    headers = f"Host: 127.0.0.1:{target.port}\r\n"
+    headers = f"Host: 127.0.0.1:{target.port}\r\n{target.headers}"
     if load.pace:
         headers += f"{PACE_HEADER}: {load.pace[0]} {load.pace[1]}\r\n"
     same: Callable[[bytes, bytes], bool] = bytes.__eq__ if target.verbatim else _says_the_same

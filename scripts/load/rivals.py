@@ -98,7 +98,9 @@ def litellm(program: str, folder: Path, upstream: int) -> AbstractContextManager
     settings = {"model_list": models, "general_settings": general, "litellm_settings": {"telemetry": False}}
     config.write_text(json.dumps(settings))
     command = [program, "--config", config, "--host", "127.0.0.1", "--port", port, "--telemetry=False"]
-    return _serving(command, folder / "litellm.log", Target(port, prefixed=False, verbatim=False), _LITELLM_OFFLINE)
+    # Without this header it would take Qdrant's key for one of its own.
+    target = Target(port, prefixed=False, verbatim=False, headers=f"x-litellm-api-key: Bearer {KEY}\r\n")
+    return _serving(command, folder / "litellm.log", target, _LITELLM_OFFLINE)
 
 
 @contextmanager
