@@ -6,15 +6,24 @@ write, and no callback of the parser ever touches a socket.
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from typing import Generic, TypeVar
 
-from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser, HttpResponseParser
+from httptools import (
+    HttpParserError,
+    HttpParserInvalidURLError,
+    HttpParserUpgrade,
+    HttpRequestParser,
+    HttpResponseParser,
+)
 
 Header = tuple[bytes, bytes]
 
 MAX_HEAD_BYTES = 2 * 1024 * 1024
 """Also for trailers. Nothing else has to be held whole before it is passed on."""
+
+_UNESCAPED_TARGET = re.compile(rb"([A-Z-]+ )([!-~]*[\x80-\xff][!-~\x80-\xff]*) ")
 
 
 class HeadTooLongError(HttpParserError):
@@ -131,7 +140,21 @@ class RequestReader(_Reader[Request]):
 
     def __init__(self) -> None:
         super().__init__(Request())
+        self._message.complete = True
         self._skipping_head = False
+
+    def feed(self, data: bytes) -> None:
+        starts_a_request, before = self._message.complete, len(self.messages)
+        try:
+            super().feed(data)
+        except HttpParserInvalidURLError:
+            # curl leaves `?q=café` as it is and most servers take it, so the target is led around llhttp.
+            if not (starts_a_request and len(self.messages) == before and (line := _UNESCAPED_TARGET.match(data))):
+                raise
+            self._parser = self._new_parser()
+            super().feed(line[1] + b"/ ")
+            self._message.target = line[2]
+            super().feed(data[line.end() :])
 
     def decline_upgrade(self) -> None:
         """Go on in HTTP, with what the client has sent meanwhile."""

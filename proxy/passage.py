@@ -56,7 +56,12 @@ class Passage(Handler):
     def __init__(self, lane: Lane, target: bytes, client: Connection, request: Request) -> None:
         self._lane, self._client, self._request, self._target = lane, client, request, target
         self._call = Call(
-            lane.route, request.method.decode(), target.decode(), request.headers, client.id, lane.hand_over
+            lane.route,
+            request.method.decode(),
+            target.decode(errors="surrogateescape"),
+            request.headers,
+            client.id,
+            lane.hand_over,
         )
         self._unsent = headers.request_head(request, lane.route, target)
         if lane.route.authorization and b"authorization" not in request.by_name:

@@ -32,7 +32,7 @@ class Relay:
     def by_prefix(self, client: Connection, request: Request) -> Handler:
         """The main port, where the path's first segment names the route."""
         segment, target = _FIRST_SEGMENT.findall(request.target)[0]
-        if lane := self._lanes.get(name := segment.decode()):
+        if lane := self._lanes.get(name := segment.decode(errors="replace")):
             return Passage(lane, target, client, request)
         if name == REPORTS_SEGMENT:
             return self._reports.receive(target, client, request)
