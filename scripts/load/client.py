@@ -53,6 +53,8 @@ class Done(NamedTuple):
 class Run:
     started: float = field(default_factory=time.time)
     ended: float = 0.0
+    stop_at: float = math.inf
+    """Set it to end a run early."""
     sent: int = 0
     begun: int = 0
     """Responses whose head has arrived."""
@@ -92,7 +94,7 @@ async def _work(target: Target, episodes: Iterator[list[Prepared]], load: Load, 
     try:
         for call in (call for episode in episodes for call in episode):
             due, now = run.started + run.sent / load.rate, time.time()
-            if max(due, now) >= deadline:
+            if max(due, now) >= min(deadline, run.stop_at):
                 return
             run.sent += 1
             if due > now:

@@ -28,7 +28,7 @@ _ROUNDS_PER_RECORDING = 10
 """So that most kills hit files that have survived others, and the checks stay quick."""
 _CONNECTIONS = 16
 _MOMENT = (0.1, 2.0)
-"""Seconds into the load. It reaches well past the second that may be lost, or that check could not fail."""
+"""Seconds after the first answer. It reaches well past the second that may be lost, or that check could not fail."""
 _LOAD_AFTER_KILL = 0.3
 _SETTLING_SECONDS = 15
 _STREAM_PACE = (10, 2)
@@ -161,11 +161,14 @@ class _Siege:
         return episode
 
     async def _load_and_kill(self, doomed: list[int], moment: float) -> tuple[Run, float]:
-        load = Load(_CONNECTIONS, moment + _LOAD_AFTER_KILL, self._rate, _STREAM_PACE)
-        driving = asyncio.create_task(drive(self._memtap.target, self._episodes, load, Run()))
+        run, load = Run(), Load(_CONNECTIONS, 60, self._rate, _STREAM_PACE)
+        driving = asyncio.create_task(drive(self._memtap.target, self._episodes, load, run))
+        while not (run.done or driving.done()):
+            await asyncio.wait([driving], timeout=0.01)
         await asyncio.sleep(moment)
         killed_at = time.time()
         processes.kill(doomed)
+        run.stop_at = killed_at + _LOAD_AFTER_KILL
         return await driving, killed_at
 
     def _settle(self, run: Run, recorders: list[int]) -> None:

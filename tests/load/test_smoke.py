@@ -38,5 +38,6 @@ def test_soak_accounts_for_every_call_and_process():
 def test_kill_finds_sound_files_and_whole_streams():
     report = bench("kill", "--rounds=1", "--rate=40")
     [struck] = report["rounds"]
+    assert struck["completed"] > 0
     assert [fault for fault in struck["faults"] if "seconds from the kill" not in fault] == []
     assert (report["sigterm"]["completed"], report["sigterm"]["missing"]) == (32, 0)
