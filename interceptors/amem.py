@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 
 from ..model import Candidate, Extraction, Message, ModelCall
+from .frames import Frame
 from .instructions import only_user_text, quoted_turns
 from .payload import NULL, Json, parse
 from .replies import Recogniser, Reply
@@ -17,8 +18,8 @@ _ANALYSIS = re.compile(r"\s*Generate a structured analysis of the following cont
 _CONTENT = re.compile(r"^[ \t]*Content for analysis:\s*", re.MULTILINE)
 
 _EVOLUTION = re.compile(r"\s*You are an AI memory evolution agent")
-_NEW_NOTE = re.compile(r"^[ \t]*content: (.*?)\n[ \t]*keywords: \[", re.MULTILINE | re.DOTALL)
-_NEIGHBOUR = re.compile(r"\bmemory content: (.*?)\s*memory context: ", re.DOTALL)
+_NEW_NOTE = Frame(r"^[ \t]*content: ", r"(.*?)\n[ \t]*keywords: \[")
+_NEIGHBOUR = Frame(r"\bmemory content: ", r"(.*?)memory context: ")
 
 
 def note_text(metadata: Json) -> str | None:
@@ -39,7 +40,7 @@ def evolution_call(call: ModelCall, reply: Reply) -> Extraction | None:
     prompt = only_user_text(call)
     if not _EVOLUTION.match(prompt) or not (note := _NEW_NOTE.search(prompt)):
         return None
-    neighbours = tuple(found[1] for found in _NEIGHBOUR.finditer(prompt, note.end()))
+    neighbours = tuple(found[1].rstrip() for found in _NEIGHBOUR.finditer(prompt, note.end()))
     decision = parse(reply.text or "") or NULL
     return Extraction(
         step="decide",

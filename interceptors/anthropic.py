@@ -84,14 +84,14 @@ def _completion(call: Call) -> Completion:
             case "message" | "message_start" | None:
                 _take_message(completion, chunk["message"] or chunk)
             case "content_block_start":
-                _take_block(completion, chunk["content_block"])
-                if chunk["content_block"]["type"].text == "tool_use":
-                    open_calls[index] = completion.tool_calls[-1]
+                _take_block(completion, block := chunk["content_block"])
+                if block["type"].text == "tool_use":
+                    open_calls[index] = pieces = completion.tool_calls[-1]
+                    pieces.arguments[0] = pieces.arguments[0] if block["input"] else ""
             case "content_block_delta":
-                completion.text.append(delta["text"].text or "")
-                completion.reasoning.append(delta["thinking"].text or "")
-                if (piece := delta["partial_json"].text) and (pieces := open_calls.get(index)):
-                    # The block began with an empty input, which stands only if no piece follows.
+                completion.text.append(delta["text"].piece)
+                completion.reasoning.append(delta["thinking"].piece)
+                if (piece := delta["partial_json"].piece) and (pieces := open_calls.get(index)):
                     pieces.arguments[0] = ""
                     pieces.arguments.append(piece)
             case "message_delta":
@@ -100,6 +100,10 @@ def _completion(call: Call) -> Completion:
                 completion.finish(None)
             case _:
                 pass
+    for pieces in open_calls.values():
+        # A block begins with an empty input, which stands only once it is known that no piece follows.
+        if completion.finished and not any(pieces.arguments):
+            pieces.arguments = ["{}"]
     return completion
 
 

@@ -15,12 +15,13 @@ from msgspec.structs import replace
 from ..model import Embedding, Message, ModelCall, Reading, ToolCall, Vector
 from . import sse
 from .call import Act, Call, Failure, error_message
-from .payload import NULL, Json, parse
+from .payload import NULL, Json, joined, parse
 from .purpose import classify
 
 DONE = Json("[DONE]")
 """The chunk with which OpenAI ends a stream."""
 
+_OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[{\[]")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[]*")
 
 
@@ -33,7 +34,7 @@ class ToolCallPieces:
 
 @dataclass
 class Completion:
-    """The first choice of a response, as far as it has been read."""
+    """The first choice of a response, as far as it has been read. Its texts are lists of pieces."""
 
     id: str | None = None
     model: str | None = None
@@ -62,15 +63,21 @@ class Completion:
         self.failure = Failure(why or "the model reported an error")
 
     def reply(self) -> Message | None:
-        calls = tuple(ToolCall(call.id, call.name, "".join(call.arguments)) for call in self.tool_calls)
+        calls = tuple(ToolCall(call.id, call.name, self._joined(call.arguments)) for call in self.tool_calls)
         if any(self.text) or calls or (self.finished and not self.failure):
-            return Message("assistant", "".join(self.text), tool_calls=calls)
+            return Message("assistant", self._joined(self.text), tool_calls=calls)
         return None
+
+    def thoughts(self) -> str | None:
+        return self._joined(self.reasoning) or None
+
+    def _joined(self, pieces: list[str]) -> str:
+        return joined(pieces, whole=self.finished)
 
 
 def is_event_stream(call: Call) -> bool:
     """The body tells: servers ignore `stream` and mislabel their content."""
-    return not call.exchange.response_body.lstrip().startswith((b"{", b"["))
+    return not _OPENS_AS_JSON.match(call.exchange.response_body)
 
 
 def chunks(call: Call) -> Iterator[Json]:
@@ -82,7 +89,7 @@ def chunks(call: Call) -> Iterator[Json]:
     elif call.answered:
         yield from call.response.each()
     else:
-        yield from _whole_objects(call.exchange.response_body.decode(errors="replace"))
+        yield from _whole_objects(call.exchange.response_body.decode("utf-8-sig", "replace"))
 
 
 def total(usage: Json, *keys: str) -> int | None:
@@ -100,7 +107,7 @@ def generated(call: Call, asked: ModelCall, completion: Completion) -> Reading:
             asked,
             model=asked.model or completion.model,
             reply=completion.reply(),
-            reasoning="".join(completion.reasoning) or None,
+            reasoning=completion.thoughts(),
             finish_reason="tool_calls" if stops_for_tools else completion.finish_reason,
             completion_id=completion.id,
             prompt_tokens=completion.prompt_tokens,
@@ -110,7 +117,8 @@ def generated(call: Call, asked: ModelCall, completion: Completion) -> Reading:
         finished=completion.finished,
     )
     failure = call.refusal() or completion.failure
-    if not failure and not completion.finished:
+    # A client may leave once it has the reply, but one whose connection the backend breaks gets an error.
+    if not failure and (not completion.finished or exchange.outcome == "upstream_aborted"):
         failure = call.breakage("the response ended with no finished reply")
     return Reading(call.backend, call.operations([Act(kind, detail)], failure))
 

@@ -16,24 +16,24 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from ..model import Candidate, Extraction, Message, ModelCall
+from .frames import Frame
 from .payload import NULL, Json, parse
 from .replies import Action, Recogniser, Reply, ReplyFlaw
 
 Step = Literal["boundary", "episode", "facts", "profile"]
 
 _TIME = r"\[\d{4}-\d\d-\d\d[^\]\n]*\]"
-_BOUNDARY = re.compile(rf"^```\n(\[\d+\] {_TIME} .*?)\n```$", re.MULTILINE | re.DOTALL)
+_BOUNDARY = Frame(rf"^```\n(?=\[\d+\] {_TIME} )", r"(.*?)\n```$")
 _WAITS = re.compile('"should_wait"')
 _NUMBERED_TURN = re.compile(rf"^\[\d+\] {_TIME} (.*?): ", re.MULTILINE)
-_EPISODE_TURN = re.compile(
-    r'^ +\{\n +"timestamp": (\d{4}-\d\d-\d\d)[^\n]*,\n +"speaker": ([^\n]*),\n +"content": (.*?)'
-    r"\n {16}\}(?=\n\n|\n {16}\{|\s*\Z)",
-    re.MULTILINE | re.DOTALL,
+_EPISODE_TURN = Frame(
+    r'^ +\{\n +"timestamp": (\d{4}-\d\d-\d\d)[^\n]*,\n +"speaker": ([^\n]*),\n +"content": ',
+    r"(.*?)\n {16}\}(?=\n\n|\n {16}\{|\s*\Z)",
 )
-_EPISODE_TEXT = re.compile(r'^### INPUT\n- EPISODE_TEXT: "(.*?)"\n- TIME: "', re.MULTILINE | re.DOTALL)
+_EPISODE_TEXT = Frame(r'^### INPUT\n- EPISODE_TEXT: "', r'(.*?)"\n- TIME: "')
 _TARGET = re.compile(r"^\*\*TARGET USER: (.+)\*\*$", re.MULTILINE)
-_PROFILE_CHAT = re.compile(rf"】[^\n]*\n({_TIME} [^\n]*\(user_id:.*?)(?:\n\n【Task】|\Z)", re.DOTALL)
-_PROFILE_TURN = re.compile(rf"^{_TIME} (.*?)\(user_id:.*?\): ", re.MULTILINE)
+_PROFILE_CHAT = re.compile(rf"】[^\n】]*\n({_TIME} [^\n]*\(user_id:.*?)(?:\n\n【Task】|\Z)", re.DOTALL)
+_PROFILE_TURN = re.compile(rf"^{_TIME} (?>(.*?)\(user_id:).*?\): ", re.MULTILINE)
 _PROFILE_ITEMS = re.compile(r"^=== (explicit_info|implicit_traits) ===((?:\n\[\d+\] \{.*)*)", re.MULTILINE)
 
 MARKERS = (_BOUNDARY, _WAITS, _EPISODE_TURN, _EPISODE_TEXT, _TARGET, _PROFILE_CHAT, _PROFILE_ITEMS)
@@ -70,12 +70,12 @@ def _inner_call(call: ModelCall, reply: Reply) -> Extraction | None:
 
 def _boundary(prompt: str, reply: Reply) -> Extraction:
     said = _object_in(reply)
-    buffered = _turns(_BOUNDARY.findall(prompt)[0], _NUMBERED_TURN)
+    buffered = _turns(next(_BOUNDARY.finditer(prompt))[1], _NUMBERED_TURN)
     return Extraction("facts", earlier=buffered, flaw=_flaw(reply, usable="should_wait" in said))
 
 
 def _episode(prompt: str, reply: Reply) -> Extraction:
-    said, turns = _object_in(reply), _EPISODE_TURN.findall(prompt)
+    said, turns = _object_in(reply), [turn.groups() for turn in _EPISODE_TURN.finditer(prompt)]
     story = (said["content"].text or "").strip()
     return Extraction(
         "add",
@@ -90,7 +90,7 @@ def _facts(prompt: str, reply: Reply) -> Extraction:
     block = _object_in(reply).first("event_log", "atomic_facts")
     return Extraction(
         "decide",
-        facts=(_EPISODE_TEXT.findall(prompt)[0],),
+        facts=(next(_EPISODE_TEXT.finditer(prompt))[1],),
         candidates=_additions(fact.text for fact in block["atomic_fact"]),
         flaw=_flaw(reply, usable=bool(block["time"])),
     )

@@ -31,6 +31,8 @@ _SAVER = re.compile(
     r"(?i)(?:save|store|add|write|create|record|upsert|insert|append|update|manage)\w*?(?:memor|fact|preference)"
     r"|memor\w*?(?:save|store|add|write|insert|append)|remember|memori[sz]e"
 )
+_LONGEST_NAME = 256
+"""Model APIs allow a tool's name 64 or 128 characters."""
 _LEAST_WORDS = 2
 """A shorter argument of a memory tool is an id, a label or an action."""
 
@@ -100,7 +102,7 @@ def _material(call: ModelCall, ordering: Message | None) -> tuple[Message, ...]:
 
 def saved_by_tool(call: ModelCall) -> Extraction | None:
     """What a chat model asked a memory tool to keep. The call stays a `generate`."""
-    tools = [tool for tool in call.reply.tool_calls if _SAVER.search(tool.name)] if call.reply else []
+    tools = [tool for tool in call.reply.tool_calls if _SAVER.search(tool.name, 0, _LONGEST_NAME)] if call.reply else []
     if not (candidates := tuple(Candidate(text) for tool in tools for text in _saved(tool))):
         return None
     asked = [message for message in call.messages if message.role == "user"][-1:]

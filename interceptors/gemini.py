@@ -74,9 +74,10 @@ def _completion(call: Call) -> Completion:
         completion.count(usage["promptTokenCount"].integer, total(usage, "candidatesTokenCount", "thoughtsTokenCount"))
         candidate = next((each for each in chunk["candidates"] if not each["index"].integer), NULL)
         for part in candidate["content"]["parts"]:
-            completion.add(_said(part))
-            if part["thought"]:
-                completion.reasoning.append(part["text"].text or "")
+            if part.first("functionCall", "function_call"):
+                completion.add(_said(part))
+            else:
+                (completion.reasoning if part["thought"] else completion.text).append(part["text"].piece)
         if chunk["error"]:
             completion.fail(error_message(chunk))
         elif blocked := chunk["promptFeedback"]["blockReason"].text:

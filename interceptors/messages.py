@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
 
 from ..model import Message, ToolCall
 from .payload import Json
@@ -28,6 +30,8 @@ def message(sent: Json, default_role: str = "user") -> Message:
 
 def content_text(content: Json) -> str:
     """The text of a string or a list of parts. Images, audio and files have none."""
+    if (bare := content.text) is not None:
+        return bare
     texts = (part.text or part.first("text", "refusal").text for part in content.each())
     return "\n".join(text for text in texts if text)
 
@@ -40,12 +44,12 @@ def arguments_text(arguments: Json) -> str:
 def with_whole_replies(messages: Iterable[Message], separator: str = "") -> tuple[Message, ...]:
     """Some APIs resend one reply as several messages. Put together, it equals the reply that was recorded."""
     whole: list[Message] = []
-    for said in messages:
-        if whole and said.role == whole[-1].role == "assistant":
-            text = separator.join(filter(None, (whole[-1].text, said.text)))
-            whole[-1] = Message("assistant", text, tool_calls=whole[-1].tool_calls + said.tool_calls)
-        else:
-            whole.append(said)
+    for role, run in groupby(messages, attrgetter("role")):
+        parts = list(run)
+        if role == "assistant" and len(parts) > 1:
+            text = separator.join(part.text for part in parts if part.text)
+            parts = [Message(role, text, tool_calls=tuple(call for part in parts for call in part.tool_calls))]
+        whole += parts
     return tuple(whole)
 
 

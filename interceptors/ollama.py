@@ -62,8 +62,14 @@ def _context_id(context: Json) -> str | None:
 def _completion(call: Call) -> Completion:
     completion = Completion()
     for chunk in chunks(call):
-        completion.add(_message(chunk.first("message", "response"), "assistant"))
-        completion.reasoning.append(chunk["message"]["thinking"].text or chunk["thinking"].text or "")
+        sent = chunk.first("message", "response")
+        piece = sent.piece or sent["content"].piece
+        if piece and not sent["tool_calls"]:
+            completion.text.append(piece)
+        else:
+            said = _message(sent, "assistant")
+            completion.add(replace(said, text=piece or said.text))
+        completion.reasoning.append(sent["thinking"].piece or chunk["thinking"].piece)
         if chunk["error"]:
             completion.fail(error_message(chunk))
         elif chunk["done"].raw is True:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
+
 from ..model import Message, ModelCall, Reading, Vector
 from .call import Call, Protocol, error_message, housekeeping
 from .completions import DONE, Completion, ToolCallPieces, chunks, embedded, generated, is_event_stream
@@ -20,8 +22,11 @@ class _Choice:
         self.completion = Completion()
         self._whole: Message | None = None
         self._open_calls: dict[int | None, ToolCallPieces] = {}
+        self._indexed: list[tuple[int, ToolCallPieces]] = []
         for chunk in chunks(call):
             self._take(chunk)
+        # Calls that are streamed side by side may begin in any order.
+        self.completion.tool_calls = [pieces for _, pieces in sorted(self._indexed, key=itemgetter(0))]
         if self._whole and not any(self.completion.text) and not self.completion.tool_calls:
             self.completion.add(self._whole)
             self.completion.finished |= not is_event_stream(call)
@@ -30,21 +35,24 @@ class _Choice:
         completion = self.completion
         completion.id = completion.id or chunk["id"].name
         completion.model = completion.model or chunk["model"].text
-        completion.count(chunk["usage"]["prompt_tokens"].integer, chunk["usage"]["completion_tokens"].integer)
+        if usage := chunk["usage"]:
+            completion.count(usage["prompt_tokens"].integer, usage["completion_tokens"].integer)
         choice = next((choice for choice in chunk["choices"] if not choice["index"].integer), NULL)
         if chunk["error"] or choice["error"] or chunk["object"].text == "error":
             completion.fail(error_message(chunk) or error_message(choice))
         if (reason := choice["finish_reason"].text) or chunk is DONE:
             completion.finish(reason)
-        said = choice["delta"] or choice["message"]
-        completion.reasoning.append(said["reasoning_content"].text or said["reasoning"].text or "")
-        if choice["delta"]:
+        delta = choice["delta"]
+        said = delta or choice["message"]
+        completion.reasoning.append(said["reasoning_content"].piece or said["reasoning"].piece)
+        if delta:
             self._take_delta(said)
         elif said.is_object:
             self._whole = message(said, "assistant")
 
     def _take_delta(self, delta: Json) -> None:
-        self.completion.text.append(content_text(delta["content"]) or delta["refusal"].text or "")
+        content = delta["content"]
+        self.completion.text.append(content.piece or content_text(content) or delta["refusal"].piece)
         for piece in delta["tool_calls"]:
             self._take_tool_call(piece["index"].integer, piece["id"].name, piece.first("function", "custom"))
         if legacy := delta["function_call"]:
@@ -55,10 +63,11 @@ class _Choice:
         # Some servers give every call the same index, or none; a new id then begins the next call.
         if call is None or (id and call.id and id != call.id and function["name"]):
             call = self._open_calls[index] = ToolCallPieces()
-            self.completion.tool_calls.append(call)
+            self._indexed.append((index or 0, call))
         call.id = call.id or id or ""
         call.name = call.name or function["name"].text or ""
-        call.arguments.append(arguments_text(function.first("arguments", "input")))
+        arguments = function.first("arguments", "input")
+        call.arguments.append(arguments.piece or arguments_text(arguments))
 
 
 def _chat(call: Call) -> Reading | None:

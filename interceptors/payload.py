@@ -1,7 +1,8 @@
 """JSON from the wire, where any field may be missing, null or of the wrong type.
 
 Every value that leaves a `Json` can be stored: strings are valid UTF-8, integers fit 64 bits, and
-floats are finite. A field that does not qualify reads as None, and spoils no other field.
+floats are finite. A field that does not qualify reads as None, and spoils no other field. The one exception is a
+stream's `piece`, which can be stored once it is `joined` to the others.
 """
 
 from __future__ import annotations
@@ -9,8 +10,8 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterator
-from typing import cast
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 
@@ -27,7 +28,9 @@ class Json(msgspec.Struct, frozen=True):
 
     def __getitem__(self, key: str | int) -> Json:
         if isinstance(key, str):
-            return Json(self._members().get(key))
+            # Written out, because every field of every event of a stream comes through here.
+            members: Any = self.raw
+            return Json(members[key]) if type(members) is dict and key in members else NULL
         elements = self._elements()
         return Json(elements[key]) if 0 <= key < len(elements) else NULL
 
@@ -49,7 +52,10 @@ class Json(msgspec.Struct, frozen=True):
     def first(self, *keys: str) -> Json:
         """The first of these members that is not null."""
         members = self._members()
-        return next((Json(members[key]) for key in keys if members.get(key) is not None), NULL)
+        for key in keys:
+            if (member := members.get(key)) is not None:
+                return Json(member)
+        return NULL
 
     def each(self) -> list[Json]:
         """The elements, where an API takes either a list or one bare value."""
@@ -74,6 +80,11 @@ class Json(msgspec.Struct, frozen=True):
         return _valid(self.raw) if isinstance(self.raw, str) else None
 
     @property
+    def piece(self) -> str:
+        """A stream's delta, which may begin or end in the middle of a surrogate pair. Empty if it is no string."""
+        return self.raw if isinstance(self.raw, str) else ""
+
+    @property
     def name(self) -> str | None:
         """An id, which backends write as a string or as a number."""
         return str(self.raw) if type(self.raw) is int else self.text or None
@@ -90,6 +101,8 @@ class Json(msgspec.Struct, frozen=True):
 
     @property
     def integer(self) -> int | None:
+        if self.raw is None:
+            return None
         if type(self.raw) is int:
             return self.raw if self.raw in _INT64 else None
         number = self.number
@@ -109,10 +122,12 @@ class Json(msgspec.Struct, frozen=True):
             return ""
 
     def _members(self) -> dict[str, object]:
-        return cast("dict[str, object]", self.raw) if self.is_object else {}
+        raw: Any = self.raw
+        return raw if isinstance(self.raw, dict) else {}
 
     def _elements(self) -> list[object]:
-        return cast("list[object]", self.raw) if self.is_list else []
+        raw: Any = self.raw
+        return raw if isinstance(self.raw, list) else []
 
 
 NULL = Json()
@@ -131,6 +146,16 @@ def parse(source: bytes | str) -> Json | None:
         return Json(json.loads(text, strict=False))
     except (ValueError, RecursionError):
         return None
+
+
+def joined(pieces: Iterable[str], *, whole: bool = True) -> str:
+    """The text of a stream's deltas. If more was to come, half a character at the end is left out."""
+    text = "".join(pieces)
+    if text.isascii():
+        return text
+    if not whole and "\ud800" <= text[-1] <= "\udbff":
+        text = text[:-1]
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def _valid(text: str) -> str:

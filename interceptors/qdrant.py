@@ -102,10 +102,10 @@ def _upserts(place: Place, body: Json) -> Iterator[Change]:
     for row, id in enumerate(batch["ids"]):
         named = Json({name: column[row].raw for name, column in batch["vectors"].items()})
         points.append((id, batch["payloads"][row], _dense(named or batch["vectors"][row])))
-    mode = _UPDATE_MODES.get(body["update_mode"].text, "upsert")
+    mode, filter = _UPDATE_MODES.get(body["update_mode"].text, "upsert"), read_filter(body["update_filter"])
     for id, payload, dense in points:
         if id.name and not is_bookkeeping_row(payload):
-            yield Change(place, mode, _id(id), *record(payload), dense, filter=read_filter(body["update_filter"]))
+            yield Change(place, mode, _id(id), *record(payload), dense, filter=filter)
 
 
 def _deletes(place: Place, body: Json) -> Iterator[Change]:

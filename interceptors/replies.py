@@ -14,7 +14,7 @@ ReplyFlaw = Literal["truncated", "blank", "in_reasoning", "wrapped", "unparsable
 Action = Literal["add", "update", "delete", "none"]
 
 _THOUGHT = re.compile(r"<think>(.*?)(?:</think>|\Z)", re.DOTALL)
-_FENCED = re.compile(r"```[a-zA-Z0-9]*(.*?)```", re.DOTALL)
+_FENCED = re.compile(r"```[a-zA-Z0-9]*+(.*?)```", re.DOTALL)
 _ANY_LIST = re.compile(r'\[(?=\s*["{])')
 _LISTED = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]+(\S.*)", re.MULTILINE)
 _MOST_PIECES = 64

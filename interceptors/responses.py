@@ -73,16 +73,31 @@ def _message(item: Json) -> Message | None:
     return message(item) if item.text is not None or item["role"] else None
 
 
+class _Parts:
+    """A whole response has a line break between two parts of its text, so its deltas get one too."""
+
+    def __init__(self) -> None:
+        self._current: tuple[object, object] | None = None
+
+    def separator(self, chunk: Json) -> str:
+        if not chunk["delta"].piece:
+            return ""
+        part = chunk["output_index"].raw, chunk.first("content_index", "summary_index").raw
+        before, self._current = self._current, part
+        return "" if before in (None, part) else "\n"
+
+
 def _completion(call: Call) -> Completion:
     """A stream's last event repeats the whole response. The deltas matter when it never comes, or has no output."""
     completion = Completion()
     open_calls: dict[int | None, ToolCallPieces] = {}
+    said, thought = _Parts(), _Parts()
     for chunk in chunks(call):
-        kind, item, delta = chunk["type"].text, chunk["item"], chunk["delta"].text or ""
+        kind, item, delta = chunk["type"].text, chunk["item"], chunk["delta"].piece
         if kind in _TEXT_DELTAS:
-            completion.text.append(delta)
+            completion.text.append(said.separator(chunk) + delta)
         elif kind in _REASONING_DELTAS:
-            completion.reasoning.append(delta)
+            completion.reasoning.append(thought.separator(chunk) + delta)
         elif kind == "response.output_item.added" and item["type"].text in _TOOL_CALLS:
             pieces = ToolCallPieces(item["call_id"].name or "", item["name"].text or "")
             completion.tool_calls.append(pieces)

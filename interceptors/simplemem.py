@@ -12,10 +12,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..model import Candidate, Extraction, Message, ModelCall
+from .frames import Frame
 from .instructions import only_user_text, spoken_by
 from .replies import Recogniser, Reply, json_in
 
-_WINDOW = re.compile(r"^\[Current Window Dialogues\]\n(.*)\n\[Requirements\]$", re.MULTILINE | re.DOTALL)
+_WINDOW = Frame(r"^\[Current Window Dialogues\]\n", r"(.*)\n\[Requirements\]$")
 _TURN = re.compile(r"^(?:\[[^\]\n]*\] )?([^\s:][^:\n]{0,39}): ", re.MULTILINE)
 _EARLIER_ENTRIES = "[Previous Window Memory Entries"
 _FORGIVEN = re.compile(
@@ -25,7 +26,7 @@ _FORGIVEN = re.compile(
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 _ANSWERER = "You are a professional Q&A assistant. Extract concise answers"
-_ASKED = re.compile(r"^User Question: (.*?)\n+Relevant Context:$", re.MULTILINE | re.DOTALL)
+_ASKED = Frame(r"^User Question: ", r"(.*?)\nRelevant Context:$")
 _CONTEXT = re.compile(r"^\[Context \d+\]\nContent: (.+)", re.MULTILINE)
 
 _PLANNER = re.compile(
@@ -51,7 +52,7 @@ def recall_of(call: ModelCall) -> Recall | None:
         return None
     instructions, prompt = call.messages[0].text, only_user_text(call)
     if instructions.startswith(_ANSWERER) and (asked := _ASKED.search(prompt)):
-        return Recall(asked[1], tuple(_CONTEXT.findall(prompt, asked.end())), is_answer=True)
+        return Recall(asked[1].rstrip("\n"), tuple(_CONTEXT.findall(prompt, asked.end())), is_answer=True)
     if _PLANNER.match(instructions) and (asked := _PLANNED_FOR.search(prompt)):
         return Recall(asked[1])
     return None

@@ -20,8 +20,9 @@ _LEAD_IN = (
     r"(?:(?:please|now|then|first|briefly|concisely|progressively|incrementally),? "
     r"|your (?:only )?(?:task|job|goal|role) is to |you (?:must|should|will|need to) "
     r"|you are [\w -]{0,60}?(?:that|who|tasked with|responsible for) "
-    r"|(?:given|based on|using) [^,]{0,80}, )*"
+    r"|(?:given|based on|using) [^,]{0,80}, ){0,5}"
 )
+"""Bounded, because a run of lead-ins can be split in exponentially many ways."""
 _ORDER = re.compile(
     _LEAD_IN
     + "(?:"

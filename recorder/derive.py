@@ -3,6 +3,9 @@
 Exchanges are derived one by one in the journal's order, and nothing else goes in: no clock, and no
 state outside the graph. Live derivation and `rebuild` therefore agree, and any process may do the
 work. The graph's write lock decides whose turn it is.
+
+No exchange may stop those behind it. One that raises, overruns its `budget` or keeps ending the
+process is listed as unread. The budget is the one place where the machine's speed can tell.
 """
 
 from __future__ import annotations
@@ -12,8 +15,10 @@ import time
 from collections.abc import Callable
 
 from ..errors import StoreBusyError, StoreError
-from ..model import Exchange, Reading
+from ..model import Exchange
 from ..store import Graph, Recording
+from . import budget
+from .turns import FATAL_DEATHS, Turns
 
 log = logging.getLogger(__name__)
 
@@ -25,24 +30,44 @@ Progress = Callable[[int], None]
 """Told how many more exchanges are done."""
 
 
-def derive_pending(recording: Recording) -> int:
-    """Derive one batch. Returns its size: 0 when caught up, or when another process is at it."""
+def derive_pending(recording: Recording, *, give_way: bool = False) -> int:
+    """Derive one batch. Returns its size: 0 when caught up, or when another process is at it.
+
+    With `give_way`, the work is left to any query that waits for it.
+    """
     graph, journal = recording.graph, recording.journal
     if graph.derived_up_to >= journal.last_seq():
         return 0
-    from .extensions import reader_for  # Late: a query on a graph that is up to date needs no interceptor.
+    # Late, since a query on a graph that is up to date needs neither; but before the lock and the budget.
+    from ..attribution.lineage.ingest import add_reading
+    from .extensions import plugins, reader_for
 
-    done, deadline = 0, time.monotonic() + _BATCH_SECONDS
-    try:
-        with graph.writing(wait=0):
-            seq, read = graph.derived_up_to, reader_for(graph)
-            while (not done or time.monotonic() < deadline) and (entry := journal.after(seq)):
-                seq, exchange = entry
-                _derive(graph, exchange, read)
-                graph.advance(seq, exchange.id)
-                done += 1
-    except StoreBusyError:
-        return 0
+    def add(exchange: Exchange) -> None:
+        reading = read(exchange)
+        if reading is not None:
+            add_reading(graph, reading, exchange.ended_at)
+        if reading is None or (exchange.flaws and not reading.operations):
+            graph.add_unread(exchange, exchange.flaws[0] if exchange.flaws else "unrecognised")
+
+    plugins()
+    done = 0
+    with Turns(journal.path) as turns:
+        if give_way and turns.is_query_waiting():
+            return 0
+        try:
+            with budget.enforced(), graph.writing(wait=0):
+                turns.count_deaths()
+                seq, read, deadline = graph.derived_up_to, reader_for(graph), time.monotonic() + _BATCH_SECONDS
+                while (not done or time.monotonic() < deadline) and (entry := journal.after(seq)):
+                    seq, exchange = entry
+                    if problem := _attempt(graph, turns, exchange, add):
+                        graph.add_unread(exchange, problem)
+                    graph.advance(seq, exchange.id)
+                    done += 1
+                    if turns.is_fatal(exchange.id):
+                        break  # Commit, so that the next death does not undo this step.
+        except StoreBusyError:
+            return 0
     return done
 
 
@@ -51,17 +76,37 @@ def catch_up(recording: Recording, *, patience: float | None = None, progress: P
 
     Gives up, and returns False, after `patience` seconds in which the graph did not move.
     """
+    graph, deaths = recording.graph, 0
+    while not budget.is_enforceable() and (before := graph.derived_up_to) < recording.journal.last_seq():
+        from .apart import derive_apart
+
+        caught_up = derive_apart(recording.journal.path, patience)
+        if progress:
+            progress(graph.derived_up_to - before)
+        if caught_up is not None:
+            return caught_up
+        deaths = 1 if graph.derived_up_to != before else deaths + 1
+        if deaths > FATAL_DEATHS:
+            break  # No exchange is to blame, so this Python cannot start another.
+    return catch_up_here(recording, patience, progress)
+
+
+def catch_up_here(recording: Recording, patience: float | None, progress: Progress | None) -> bool:
     target, reached, moved_at = recording.journal.last_seq(), recording.graph.derived_up_to, time.monotonic()
-    while reached < target:
-        if not derive_pending(recording):
-            time.sleep(_POLL_SECONDS)
-        before, reached = reached, recording.graph.derived_up_to
-        if reached != before:
-            moved_at = time.monotonic()
-            if progress:
-                progress(reached - before)
-        elif patience is not None and time.monotonic() - moved_at > patience:
-            return False
+    if reached >= target:
+        return True
+    with Turns(recording.journal.path) as turns:
+        while reached < target:
+            turns.ask_for_turn()
+            if not derive_pending(recording):
+                time.sleep(_POLL_SECONDS)
+            before, reached = reached, recording.graph.derived_up_to
+            if reached != before:
+                moved_at = time.monotonic()
+                if progress:
+                    progress(reached - before)
+            elif patience is not None and time.monotonic() - moved_at > patience:
+                return False
     return True
 
 
@@ -69,27 +114,29 @@ def rebuild(recording: Recording, *, progress: Progress | None = None) -> None:
     """One transaction: readers keep the old graph until the new one is whole."""
     with recording.graph.writing(wait=60):
         recording.graph.clear()
-        catch_up(recording, progress=progress)
+        catch_up_here(recording, None, progress)
 
 
-def _derive(graph: Graph, exchange: Exchange, read: Callable[[Exchange], Reading | None]) -> None:
-    # Imported late: a query on a graph that is up to date needs neither.
-    from ..attribution.lineage.ingest import add_reading
+def _attempt(graph: Graph, turns: Turns, exchange: Exchange, add: Callable[[Exchange], None]) -> str | None:
+    """Why the exchange could not be added, if so. The journal keeps it for a memtap that can read it."""
     from .extensions import ExtensionError
 
+    if turns.is_fatal(exchange.id):
+        problem = f"the process died {FATAL_DEATHS} times while reading it"
+        log.warning(
+            "Exchange %s is left out: %s. To try again, delete %s and rebuild.", exchange.id, problem, turns.path
+        )
+        return problem
     try:
-        with graph.writing():
-            reading = read(exchange)
-            if reading is not None:
-                add_reading(graph, reading, exchange.ended_at)
-            if reading is None or (exchange.flaws and not reading.operations):
-                graph.add_unread(exchange, exchange.flaws[0] if exchange.flaws else "unrecognised")
+        with turns.attempt(exchange.id), graph.writing(), budget.one_exchange():
+            add(exchange)
     except StoreError:
         raise
     except ExtensionError as error:
-        graph.add_unread(exchange, str(error))
-    except Exception as error:
-        # No payload may stop those behind it. The journal keeps it for a memtap that can read it.
-        log.warning("Exchange %s is in the journal, but could not be read (%s).", exchange.id, type(error).__name__)
+        return str(error)
+    except (Exception, budget.Overrun) as error:
+        problem = str(error) if isinstance(error, budget.Overrun) else type(error).__name__
+        log.warning("Exchange %s is in the journal, but could not be read (%s).", exchange.id, problem)
         log.debug("The cause:", exc_info=True)
-        graph.add_unread(exchange, type(error).__name__)
+        return problem
+    return None

@@ -1,12 +1,14 @@
 """Reading an exchange with the recording's mappings, then the installed plug-ins, then memtap's own interceptors.
 
-One that fails is reported once, and the next gets its turn.
+One that fails is reported once, and the next gets its turn. One that keeps overrunning the budget is given up on.
 """
 
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache, lru_cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from typing import NamedTuple
@@ -21,12 +23,17 @@ from ..interceptors.mapping_file import parse_mapping
 from ..model import Exchange, Reading
 from ..store import Graph
 from ..text import shorten
+from .budget import Overrun, may_wait
 
 log = logging.getLogger(__name__)
 
 GROUP = "memtap.interceptors"
 _PROBLEM_CHARS = 200
 _REMEMBERED = 256
+_MOST_OVERRUNS = 3
+"""A plug-in that hangs on every call would otherwise cost the whole budget for each."""
+
+_overruns = Counter[Protocol]()
 
 
 class ExtensionError(Exception):
@@ -92,10 +99,19 @@ def _mapped(name: str, text: str) -> Protocol | None:
 def _read(extensions: Sequence[tuple[str, Protocol]], exchange: Exchange) -> Reading | None:
     failure: str | None = None
     for label, protocol in extensions:
+        if _overruns[protocol] >= _MOST_OVERRUNS:
+            failure = failure or f"the {label} is left out, having hung {_MOST_OVERRUNS} times"
+            continue
         try:
-            if (reading := protocol.read(exchange)) is not None:
+            with nullcontext() if isinstance(protocol, Mapped) else may_wait():
+                reading = protocol.read(exchange)
+            if reading is not None:
                 # A value of the wrong type would be stored, and break each query that loads it.
                 return msgspec.json.decode(msgspec.json.encode(reading), type=Reading)
+        except Overrun as overrun:
+            if not isinstance(protocol, Mapped):
+                _overruns[protocol] += 1
+            raise Overrun(f"in the {label}, {overrun}") from None
         except MisfitError as misfit:
             failure = failure or f"in the {label}, {misfit}"
         except (Exception, SystemExit) as error:
