@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
 
@@ -14,6 +14,8 @@ from .payload import NULL, Json, parse
 from .records import filter_scope
 
 _ERROR_LENGTH = 300
+_REMEMBERED_URLS = 128
+"""An agent calls the same few again and again."""
 _GATEWAY_GAVE_UP = (502, 504)
 """A gateway answers these for a backend that may have acted all the same."""
 
@@ -172,15 +174,22 @@ class Protocol:
     def __init__(self, backend: str, *routes: tuple[str, str, Reader]) -> None:
         self.backend = backend
         self._routes = [(methods.split(), re.compile(f"(?:{path})/?$"), reader) for methods, path, reader in routes]
+        self._routes_for = lru_cache(_REMEMBERED_URLS)(self._matching)
 
     def read(self, exchange: Exchange) -> Reading | None:
         url = exchange.upstream + exchange.target.partition("?")[0]
-        path_start = url.find("/", url.find("//") + 2)
-        for methods, pattern, reader in self._routes:
-            match = exchange.method in methods and pattern.search(url, path_start if path_start > 0 else len(url))
-            if match and (reading := reader(Call(self.backend, exchange, match))) is not None:
+        for match, reader in self._routes_for(exchange.method, url):
+            if (reading := reader(Call(self.backend, exchange, match))) is not None:
                 return reading
         return None
+
+    def _matching(self, method: str, url: str) -> list[tuple[re.Match[str], Reader]]:
+        path_start = url.find("/", url.find("//") + 2)
+        return [
+            (match, reader)
+            for methods, pattern, reader in self._routes
+            if method in methods and (match := pattern.search(url, path_start if path_start > 0 else len(url)))
+        ]
 
 
 def housekeeping(call: Call) -> Reading:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ..model import Message, ModelCall
 
@@ -41,18 +42,24 @@ def spoken_by(speaker: str, said: str) -> Message:
 
 def opening(text: str) -> list[str]:
     """In lower case."""
-    return list(_sentences(text[:_EDGE_CHARACTERS]))[:_EDGE_SENTENCES]
+    return list(_edge(text[:_EDGE_CHARACTERS])[:_EDGE_SENTENCES])
 
 
 def closing(text: str) -> list[str]:
     # The cut falls between lines, so that a quoted turn keeps its label.
     tail = text[-_EDGE_CHARACTERS:].partition("\n")[2] if len(text) > _EDGE_CHARACTERS else text
-    return list(_sentences(tail))[-_EDGE_SENTENCES:]
+    return list(_edge(tail)[-_EDGE_SENTENCES:])
 
 
 def is_whole_job(order: str) -> bool:
     """The order has no condition, and is no step towards an answer."""
     return not _CONDITION.search(order) and not _ANSWER_TOO.search(order)
+
+
+@lru_cache(256)
+def _edge(text: str) -> tuple[str, ...]:
+    """Several recognisers read each edge, and an agent sends the same instructions with every call."""
+    return tuple(_sentences(text))
 
 
 def _sentences(text: str) -> Iterator[str]:

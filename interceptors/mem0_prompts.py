@@ -33,6 +33,8 @@ _ORGANIZER = re.compile(r"\s*You are an? (?:Personal|Assistant) Information Orga
 _OLD_MEMORIES = re.compile(r"^[ \t]*Below is the current content of my memory", re.MULTILINE)
 _NEW_FACTS = re.compile(r"^[ \t]*The new retrieved facts are mentioned", re.MULTILINE)
 _AFTER_FACTS = re.compile(r"^[ \t]*(?:You must return your response|Follow the instruction)", re.MULTILINE)
+_LONGEST_REPR = 4 << 20
+"""Python's parser takes hundreds of bytes for each character, and cannot be interrupted. No model reads this much."""
 _ACTIONS: dict[str, Action] = {"ADD": "add", "UPDATE": "update", "DELETE": "delete"}
 
 
@@ -118,6 +120,8 @@ def _list_in(section: str) -> Json:
     source = section[section.find("[") : section.rfind("]") + 1]
     if (listed := parse(source)) is not None:
         return listed
+    if len(source) > _LONGEST_REPR:
+        return NULL
     try:
         with warnings.catch_warnings(action="ignore"):
             return Json(ast.literal_eval(source))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from operator import itemgetter
+from typing import Any
 
 from ..model import Message, ModelCall, Reading, Vector
 from .call import Call, Protocol, error_message, housekeeping
@@ -24,7 +25,10 @@ class _Choice:
         self._open_calls: dict[int | None, ToolCallPieces] = {}
         self._indexed: list[tuple[int, ToolCallPieces]] = []
         for chunk in chunks(call):
-            self._take(chunk)
+            if (text := _only_text(chunk)) and self.completion.id and self.completion.model:
+                self.completion.text.append(text)
+            else:
+                self._take(chunk)
         # Calls that are streamed side by side may begin in any order.
         self.completion.tool_calls = [pieces for _, pieces in sorted(self._indexed, key=itemgetter(0))]
         if self._whole and not any(self.completion.text) and not self.completion.tool_calls:
@@ -68,6 +72,19 @@ class _Choice:
         call.name = call.name or function["name"].text or ""
         arguments = function.first("arguments", "input")
         call.arguments.append(arguments.piece or arguments_text(arguments))
+
+
+def _only_text(chunk: Json) -> str | None:
+    """The text of a chunk that adds nothing else, as nearly all do. Reading just that is several times faster."""
+    sent: Any = chunk.raw
+    try:
+        [choice] = sent["choices"]
+        [(name, text)] = choice["delta"].items()
+        says_more = sent.get("usage") or "error" in sent or sent.get("object") == "error"
+        says_more = says_more or choice.get("index") or choice.get("finish_reason") or "error" in choice
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return None
+    return text if name == "content" and type(text) is str and not says_more else None
 
 
 def _chat(call: Call) -> Reading | None:

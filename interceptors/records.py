@@ -5,7 +5,7 @@ Vector stores give metadata no meaning, so this goes by the keys that memory and
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -127,7 +127,14 @@ def _is_prose(value: str) -> bool:
 
 
 def _scope(value_of: Callable[[str], object]) -> Scope:
-    return Scope(*(next(filter(None, (Json(value_of(key)).name for key in keys)), None) for keys in _SCOPE_KEYS))
+    return Scope(*(_first_name(map(value_of, keys)) for keys in _SCOPE_KEYS))
+
+
+def _first_name(values: Iterable[object]) -> str | None:
+    for value in values:
+        if value is not None and (name := Json(value).name):
+            return name
+    return None
 
 
 def _moment(written: str) -> Micros | None:

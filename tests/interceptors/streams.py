@@ -76,7 +76,7 @@ def _framed(lines, rng):
 
 def openai(said, rng):
     def chunk(finish=None, index=0, **delta):
-        return {"id": said.id, "choices": [{"index": index, "delta": delta, "finish_reason": finish}]}
+        return {"id": said.id, "model": "m", "choices": [{"index": index, "delta": delta, "finish_reason": finish}]}
 
     def call(id, name, arguments):
         return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
