@@ -2,6 +2,7 @@
 
 intake        reads captures from the relay's pipe, and confirms each once it is settled
 exchanges     makes a `Capture` an `Exchange`: `decoding` inflates its bodies, `secrets` removes its keys
+              (where `signs` sees any, and across a stream's events in `streams`), `nesting` bounds its depth
 journalling   writes batches; waits for a lock, and counts what it cannot write as a gap
 deriver       a third process of low priority that runs `derive`, from the journal to the graph
 """

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import io
 import zlib
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
@@ -11,10 +12,15 @@ from typing import Any, NamedTuple
 import brotli
 import zstandard
 
-MAX_DECODED_BYTES = 64 * 1024 * 1024
+MAX_DECODED_BYTES = 32 * 1024 * 1024
+MAX_ENCODINGS = 4
+"""One on top of another. Real clients and servers use one."""
+MAX_MEMBERS = 200_000
+"""gzip members or zstd frames in one body. A server may make one of each event in a stream."""
 
-_SLICE_BYTES = 1024
-"""Input is fed in slices, which bounds a step's output: zstd inflates 32,768-fold at most."""
+_ZLIB_SLICE_BYTES = 4096
+_ZSTD_SLICE_BYTES = 128
+"""Input is fed in slices, which bounds a step's output to 4 MiB: zlib inflates 1,032-fold at most, zstd 32,768-fold."""
 _BROTLI_STEP_BYTES = 1024 * 1024
 
 Inflation = Generator[bytes, None, bool]
@@ -32,10 +38,11 @@ class UndecodableError(ValueError):
 
 def decode(body: bytes, content_encoding: str, limit: int = MAX_DECODED_BYTES) -> Decoded:
     whole = True
-    for name in reversed(content_encoding.lower().replace(",", " ").split()):
-        if name == "identity" or not body:
-            continue
-        if name not in _DECODERS:
+    names = [name for name in content_encoding.lower().replace(",", " ").split() if name != "identity"]
+    for name in reversed(names):
+        if not body:
+            break
+        if name not in _DECODERS or len(names) > MAX_ENCODINGS:
             raise UndecodableError(name)
         try:
             body, ended = _collect(_DECODERS[name](body), limit)
@@ -46,23 +53,26 @@ def decode(body: bytes, content_encoding: str, limit: int = MAX_DECODED_BYTES) -
 
 
 def _collect(inflation: Inflation, limit: int) -> Decoded:
-    output = bytearray()
+    output = io.BytesIO()  # It hands over its buffer without a copy.
     try:
-        while len(output) <= limit:
-            output += next(inflation)
+        while output.tell() <= limit:
+            output.write(next(inflation))
     except StopIteration as end:
-        return Decoded(bytes(output), end.value)
-    return Decoded(bytes(output[:limit]), False)
+        return Decoded(output.getvalue(), end.value)
+    output.truncate(limit)
+    return Decoded(output.getvalue(), False)
 
 
-def _members(body: bytes, start_member: Callable[[], Any]) -> Inflation:
+def _members(body: bytes, start_member: Callable[[], Any], slice_bytes: int = _ZLIB_SLICE_BYTES) -> Inflation:
     """gzip members and zstd frames may follow one another."""
-    member = start_member()
-    for offset in range(0, len(body), _SLICE_BYTES):
-        piece = body[offset : offset + _SLICE_BYTES]
+    member, count = start_member(), 1
+    for offset in range(0, len(body), slice_bytes):
+        piece = body[offset : offset + slice_bytes]
         while piece:
             if member.eof:
-                member = start_member()
+                if count == MAX_MEMBERS:
+                    return False
+                member, count = start_member(), count + 1
             yield member.decompress(piece)
             piece = member.unused_data if member.eof else b""
     return member.eof
@@ -79,7 +89,7 @@ def _deflate(body: bytes) -> Inflation:
 
 
 def _zstd(body: bytes) -> Inflation:
-    return _members(body, zstandard.ZstdDecompressor().decompressobj)
+    return _members(body, zstandard.ZstdDecompressor().decompressobj, _ZSTD_SLICE_BYTES)
 
 
 def _br(body: bytes) -> Inflation:

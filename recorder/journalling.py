@@ -23,6 +23,10 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 _RETRY_SECONDS = 0.05
+_TRANSACTION_BYTES = 4 * 1024 * 1024
+"""Decoded bodies are written once they reach this, so a batch of decompression bombs is held one at a time."""
+_GAP_INTERVAL_SECONDS = 1.0
+"""A nearly full disk may take a gap and no call. Gaps alone are then written this far apart."""
 _decode: Callable[[bytes], Capture | Gap] = msgpack.Decoder(Capture | Gap).decode
 
 
@@ -37,6 +41,15 @@ def when_unlocked(action: Callable[[], Result]) -> Result:
                 log.warning("Another program has locked the database. Calls are relayed, and recorded when it lets go.")
             warned = True
             time.sleep(_RETRY_SECONDS)
+
+
+class _Problem(Struct):
+    message: str
+    in_store: bool
+
+
+def _size(record: Exchange | Gap) -> int:
+    return 0 if isinstance(record, Gap) else len(record.request_body) + len(record.response_body)
 
 
 class _Loss(Struct):
@@ -62,16 +75,37 @@ class Scribe:
         self._keyring = Keyring()
         self.unwritten: Gap | None = None
         """What was lost, while even that cannot be written. Each `write` tries again."""
+        self._store_is_failing = False
+        self._next_lone_gap = 0.0
 
     def write(self, frames: Sequence[bytes]) -> None:
-        records = [self._record(frame) for frame in frames]
+        records: list[Exchange | Gap] = []
+        held = 0
+        for frame in frames:
+            records.append(self._record(frame))
+            held += _size(records[-1])
+            if held >= _TRANSACTION_BYTES:
+                self._settle(records)
+                records, held = [], 0
+        if records:
+            self._settle(records)
+        if self.unwritten and not (frames and self._store_is_failing and time.monotonic() < self._next_lone_gap):
+            self._next_lone_gap = time.monotonic() + _GAP_INTERVAL_SECONDS
+            if not self._append([self.unwritten]):
+                self.unwritten = None
+
+    def _settle(self, records: list[Exchange | Gap]) -> None:
         records += [gap for record in records if (gap := _lost_by_hook(record))]
-        if records and self._append(records):
+        problem = self._append(records)
+        if problem is None:
+            self._store_is_failing = False
+        elif problem.in_store or len(records) == 1:
+            # No record is to blame for a full disk, and trying each alone would only put the recorder behind.
+            self._lose(records, problem)
+        else:
             for record in records:
                 if problem := self._append([record]):
-                    self._lose(record, problem)
-        if self.unwritten and not self._append([self.unwritten]):
-            self.unwritten = None
+                    self._lose([record], problem)
 
     def _record(self, frame: bytes) -> Exchange | Gap:
         try:
@@ -84,18 +118,19 @@ class Scribe:
             log.warning("A call could not be cleared of secrets (%s), so it is not recorded.", type(error).__name__)
             return Gap(record.started_at, record.ended_at, "write_failed", 1)
 
-    def _append(self, records: Sequence[Exchange | Gap]) -> str | None:
-        """Returns the problem, if there was one."""
+    def _append(self, records: Sequence[Exchange | Gap]) -> _Problem | None:
         try:
             when_unlocked(lambda: self.journal.append(records))
         except StoreError as error:
-            return str(error)
+            return _Problem(str(error), in_store=True)
         except Exception as error:
-            return f"The journal refused a record ({type(error).__name__})."
+            return _Problem(f"The journal refused a record ({type(error).__name__}).", in_store=False)
         return None
 
-    def _lose(self, record: Exchange | Gap, problem: str) -> None:
-        gap = record if isinstance(record, Gap) else Gap(record.started_at, record.ended_at, "write_failed", 1)
-        if not self.unwritten:
-            log.warning("%s Calls are still relayed, and counted as dropped in `status`.", problem)
-        self.unwritten = self.unwritten.joined(gap) if self.unwritten else gap
+    def _lose(self, records: Sequence[Exchange | Gap], problem: _Problem) -> None:
+        if not self.unwritten and not self._store_is_failing:
+            log.warning("%s Calls are still relayed, and counted as dropped in `status`.", problem.message)
+        self._store_is_failing = problem.in_store
+        for record in records:
+            gap = record if isinstance(record, Gap) else Gap(record.started_at, record.ended_at, "write_failed", 1)
+            self.unwritten = self.unwritten.joined(gap) if self.unwritten else gap

@@ -7,22 +7,19 @@ byte for byte, except that a long array of decimals comes back at float32 precis
 
 from __future__ import annotations
 
-import base64
-import binascii
 import re
-from array import array
 
 import msgspec
 
+from . import spelled
 from .chunks import Chunks
+from .packer import Packer
 
-_MIN_WIDTH = 128
-"""Shorter arrays, such as a search's scores, stay as they were written."""
-_MAX_MAGNITUDE = 1000.0
-"""An array with a larger number is not an embedding, and float32 could harm it."""
+_SHORT_REQUEST_BYTES = 1024
+_SHORT_RESPONSE_BYTES = 2048
+"""Up to these sizes a body is mostly its endpoint's boilerplate."""
 
-_VECTOR = re.compile(rb'\[[-+0-9.eE,\s]{%d,}+\]|"[A-Za-z0-9+/]{%d,}+={0,2}"' % (_MIN_WIDTH * 3, _MIN_WIDTH * 5))
-_decode_floats = msgspec.json.Decoder(list[float]).decode
+_NUMBER = re.compile(rb": ?\d+")
 
 
 class _Hole(msgspec.Struct, array_like=True):
@@ -36,55 +33,46 @@ class _Recipe(msgspec.Struct, array_like=True):
     holes: list[_Hole]
 
 
-def pack_body(chunks: Chunks, body: bytes, *, shared: bool) -> bytes:
-    rest = bytearray()
-    holes: list[tuple[int, bool]] = []
-    vectors: list[bytes] = []
-    position = 0
-    for match in _VECTOR.finditer(body):
-        as_base64 = body[match.start()] == ord('"')
-        vector = _from_base64(match[0][1:-1]) if as_base64 else _from_decimals(match[0])
-        if vector is not None:
-            rest += body[position : match.start()]
-            holes.append((len(rest), as_base64))
-            vectors.append(vector)
-            position = match.end()
-    rest += body[position:]
-    filled = [_Hole(*hole, chunk) for hole, chunk in zip(holes, chunks.put(vectors), strict=True)]
-    return msgspec.msgpack.encode(_Recipe(chunks.pack(bytes(rest), shared=shared), filled))
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(_Recipe).decode
+
+
+def pack_bodies(packer: Packer, endpoint: str, request: bytes, response: bytes) -> tuple[bytes, bytes]:
+    request, request_holes = _lift_vectors(packer, request)
+    response, response_holes = _lift_vectors(packer, response)
+    short_request = len(request) <= _SHORT_REQUEST_BYTES
+    asked = packer.pack_like((endpoint, "request"), request) if short_request else packer.pack_in_pieces(request)
+    if len(response) <= _SHORT_RESPONSE_BYTES:
+        answered = packer.pack_like((endpoint, "response"), response)
+    elif request_holes and short_request:
+        # Searches with one filter return much the same records, whatever their vector and their limit.
+        answered = packer.pack_like((endpoint, _NUMBER.sub(b"", request)), response)
+    else:
+        answered = packer.pack_whole(response)
+    return _encode(_Recipe(asked, request_holes)), _encode(_Recipe(answered, response_holes))
+
+
+def _lift_vectors(packer: Packer, body: bytes) -> tuple[bytes, list[_Hole]]:
+    rest: list[bytes] = []
+    holes: list[_Hole] = []
+    position = offset = 0
+    for start, end, as_base64 in spelled.likely_vectors(body):
+        if start >= position and (chunk := packer.put_vector(body[start:end], as_base64=as_base64)):
+            rest.append(body[position:start])
+            offset += start - position
+            holes.append(_Hole(offset, as_base64, chunk))
+            position = end
+    return b"".join([*rest, body[position:]]) if holes else body, holes
 
 
 def unpack_body(chunks: Chunks, packed: bytes) -> bytes:
-    recipe = msgspec.msgpack.decode(packed, type=_Recipe)
+    recipe = _decode(packed)
     rest = chunks.unpack(recipe.rest)
+    if not recipe.holes:
+        return rest
     parts: list[bytes] = []
     position = 0
     for hole, vector in zip(recipe.holes, chunks.get([hole.chunk for hole in recipe.holes]), strict=True):
-        spelled = b'"%s"' % base64.b64encode(vector) if hole.as_base64 else msgspec.json.encode(_floats(vector))
-        parts += [rest[position : hole.offset], spelled]
+        parts += [rest[position : hole.offset], spelled.spell(vector, as_base64=hole.as_base64)]
         position = hole.offset
     return b"".join([*parts, rest[position:]])
-
-
-def _floats(vector: bytes) -> list[float]:
-    return array("f", vector).tolist()
-
-
-def _from_base64(spelled: bytes) -> bytes | None:
-    try:
-        vector = base64.b64decode(spelled)
-    except binascii.Error:
-        return None
-    return vector if base64.b64encode(vector) == spelled else None
-
-
-def _from_decimals(spelled: bytes) -> bytes | None:
-    if b"." not in spelled:  # Whole numbers are token ids or point ids.
-        return None
-    try:
-        numbers = _decode_floats(spelled)
-    except msgspec.MsgspecError:
-        return None
-    if len(numbers) < _MIN_WIDTH or max(numbers) > _MAX_MAGNITUDE or min(numbers) < -_MAX_MAGNITUDE:
-        return None
-    return array("f", numbers).tobytes()

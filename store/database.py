@@ -62,6 +62,13 @@ class Database:
     def run(self, sql: str, parameters: Sequence[object] = ()) -> None:
         self.rows(sql, parameters)
 
+    def insert(self, sql: str, parameters: Sequence[object]) -> int:
+        """The new row's number, at half the cost of RETURNING."""
+        try:
+            return self._connection.execute(sql, parameters).lastrowid or 0
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+
     def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         try:
             self._connection.executemany(sql, rows)
@@ -84,6 +91,8 @@ class Database:
         nested = self._connection.in_transaction
         if nested:
             self.run("SAVEPOINT block")
+        elif wait == LOCK_WAIT_SECONDS:
+            self.run("BEGIN IMMEDIATE")
         else:
             self.run(f"PRAGMA busy_timeout = {int(wait * 1000)}")
             try:

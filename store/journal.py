@@ -6,6 +6,7 @@ import fcntl
 import os
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import Self
 
@@ -13,22 +14,27 @@ import msgspec
 
 from ..errors import StoreError
 from ..model import END_OF_TIME, HOOK_UPSTREAM, Exchange, Gap, Micros, now
-from .bodies import pack_body, unpack_body
+from .bodies import pack_bodies, unpack_body
 from .chunks import Chunks
 from .database import Database, Row, marks
 from .migrations import migrate
+from .packer import Packer
 
 _PLAIN = (
     *("id", "started_at", "first_byte_at", "ended_at", "route", "upstream", "method", "target"),
     *("status", "connection", "outcome", "error"),
 )
 _COLUMNS = ", ".join([*_PLAIN, "flaws", "request_headers", "request_body", "response_headers", "response_body"])
+_INSERT = f"INSERT INTO exchanges ({_COLUMNS}) VALUES ({marks(_COLUMNS.split())}) ON CONFLICT (id) DO NOTHING"
+_plain = attrgetter(*_PLAIN)
 
 
 class Journal:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._chunks = Chunks(db)
+        self._packer: Packer | None = None
+        self._erasures = 0
         self.path = db.path
         self.id: str = db.value("SELECT id FROM recording")
 
@@ -63,15 +69,16 @@ class Journal:
 
     def append(self, records: Sequence[Exchange | Gap]) -> None:
         """In one transaction. An exchange that is already there is skipped."""
-        with self._db.writing():
-            for record in records:
-                if isinstance(record, Gap):
-                    self._db.run("INSERT INTO gaps VALUES (?, ?, ?, ?)", msgspec.structs.astuple(record))
-                else:
-                    row = self._row(record)
-                    self._db.run(
-                        f"INSERT INTO exchanges ({_COLUMNS}) VALUES ({marks(row)}) ON CONFLICT (id) DO NOTHING", row
-                    )
+        try:
+            with self._db.writing():
+                packer = self._current_packer()
+                self._db.run_many(_INSERT, [_row(packer, each) for each in records if isinstance(each, Exchange)])
+                for gap in records:
+                    if isinstance(gap, Gap):
+                        self._db.run("INSERT INTO gaps VALUES (?, ?, ?, ?)", msgspec.structs.astuple(gap))
+        except BaseException:
+            self._packer = None
+            raise
 
     def after(self, seq: int) -> tuple[int, Exchange] | None:
         """The next exchange and its sequence number."""
@@ -149,15 +156,12 @@ class Journal:
         self.append([Gap(last_heard, now(), "unclean_stop")])
         self._db.run("UPDATE runs SET stopped_at = ? WHERE n = ?", [last_heard, run])
 
-    def _row(self, exchange: Exchange) -> Row:
-        return (
-            *(getattr(exchange, name) for name in _PLAIN),
-            ",".join(exchange.flaws),
-            self._chunks.pack(msgspec.json.encode(exchange.request_headers), shared=True),
-            pack_body(self._chunks, exchange.request_body, shared=True),
-            self._chunks.pack(msgspec.json.encode(exchange.response_headers), shared=False),
-            pack_body(self._chunks, exchange.response_body, shared=False),
-        )
+    def _current_packer(self) -> Packer:
+        """Under the write lock, so that no chunk can go between this check and the commit."""
+        erasures = self._db.value("SELECT erasures FROM recording")
+        if self._packer is None or erasures != self._erasures:
+            self._packer, self._erasures = Packer(self._chunks), erasures
+        return self._packer
 
     def _exchange(self, row: Row) -> Exchange:
         *plain, flaws, request_headers, request_body, response_headers, response_body = row
@@ -169,6 +173,19 @@ class Journal:
             response_headers=msgspec.json.decode(self._chunks.unpack(response_headers)),
             response_body=unpack_body(self._chunks, response_body),
         )
+
+
+def _row(packer: Packer, exchange: Exchange) -> Row:
+    upstream, sent, received = exchange.upstream, exchange.request_headers, exchange.response_headers
+    request, response = pack_bodies(packer, upstream + exchange.target, exchange.request_body, exchange.response_body)
+    return (
+        *_plain(exchange),
+        ",".join(exchange.flaws),
+        packer.pack_like((upstream, "sent", len(sent)), msgspec.json.encode(sent)),
+        request,
+        packer.pack_like((upstream, "received", len(received)), msgspec.json.encode(received)),
+        response,
+    )
 
 
 def _try_lock(descriptor: int, offset: int) -> bool:

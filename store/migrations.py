@@ -51,7 +51,16 @@ def _first_schema(db: Database) -> None:
     db.run(f"PRAGMA application_id = {JOURNAL_APPLICATION_ID}")
 
 
-MIGRATIONS: list[Callable[[Database], None]] = [_first_schema]
+def _count_erasures(db: Database) -> None:
+    """A writer remembers chunks, and learns here that some are gone. This format also has new kinds of packed value."""
+    db.run("ALTER TABLE recording ADD COLUMN erasures INTEGER NOT NULL DEFAULT 0")
+    for name, change in (("chunk_deleted", "DELETE"), ("chunk_changed", "UPDATE")):
+        db.run(
+            f"CREATE TRIGGER {name} AFTER {change} ON chunks BEGIN UPDATE recording SET erasures = erasures + 1; END"
+        )
+
+
+MIGRATIONS: list[Callable[[Database], None]] = [_first_schema, _count_erasures]
 
 
 def migrate(db: Database, *, adopt_blank: bool) -> None:
