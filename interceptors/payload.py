@@ -30,7 +30,7 @@ class Json(msgspec.Struct, frozen=True):
         if isinstance(key, str):
             # Written out, because every field of every event of a stream comes through here.
             members: Any = self.raw
-            return Json(members[key]) if type(members) is dict and key in members else NULL
+            return Json(members[key]) if type(self.raw) is dict and key in members else NULL
         elements = self._elements()
         return Json(elements[key]) if 0 <= key < len(elements) else NULL
 

@@ -17,8 +17,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-CPU_SECONDS = 30.0
-"""An ordinary exchange takes milliseconds, and an upsert of 10,000 records a few seconds."""
+CPU_SECONDS = 120.0
+"""An ordinary exchange takes milliseconds. A million-token prompt or an upsert of 10,000 records takes up to 30 s."""
 MEMORY_BYTES = 2 << 30
 """How far the process may grow. A body of 64 MiB takes a few hundred as Python objects."""
 PLUGIN_SECONDS = 30.0

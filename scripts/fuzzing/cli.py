@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import importlib
 import importlib.util
-import os
 import re
 import subprocess
 import sys
@@ -14,6 +14,7 @@ import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import TYPE_CHECKING
 
 import click
@@ -21,11 +22,20 @@ import click
 if TYPE_CHECKING:
     from .inputs import Target
 
-_MODULES = {
-    **dict.fromkeys(("events", "interceptors", "graph", "prompts"), "reading"),
-    **dict.fromkeys(("decoding", "scrubbing", "journal"), "recording"),
-    **dict.fromkeys(("mappings", "cases", "routes"), "files"),
+_TARGETS = {
+    "events": ("reading", "memtap.interceptors.sse"),
+    "interceptors": ("reading", "memtap.interceptors"),
+    "graph": ("reading", "memtap.interceptors", "memtap.attribution.lineage"),
+    "prompts": ("reading", "memtap.interceptors"),
+    "decoding": ("recording", "memtap.recorder.decoding"),
+    "scrubbing": ("recording", "memtap.recorder"),
+    "split-keys": ("recording", "memtap.recorder"),
+    "journal": ("recording", "memtap.store"),
+    "mappings": ("files", "memtap.interceptors.mapping_file", "memtap.interceptors.mapped"),
+    "cases": ("files", "memtap.cli.cases", "memtap.cli.files"),
+    "routes": ("files", "memtap.proxy.routes"),
 }
+"""The module here that defines each, and then the code whose coverage guides it."""
 _SLOW_SECONDS = 2.0
 """Of CPU time. Code that is linear in the longest input takes less, even with its coverage counted."""
 _STUCK_SECONDS = 120
@@ -33,7 +43,7 @@ _FOLDER = Path(tempfile.gettempdir(), "memtap-fuzz")
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(_MODULES)))
+@click.argument("names", nargs=-1, type=click.Choice(list(_TARGETS)))
 @click.option("--seconds", default=60, show_default=True, help="For each target.")
 @click.option("--folder", type=Path, default=_FOLDER, show_default=True, help="For corpora, logs and findings.")
 @click.option("--replay", type=click.Path(exists=True, path_type=Path), help="Check this one input.")
@@ -48,12 +58,12 @@ def main(names: tuple[str, ...], seconds: int, folder: Path, replay: Path | None
     elif engine:
         _fuzz(names[0], seconds, folder / names[0])
     else:
-        clean = [_run(name, seconds, folder) for name in names or _MODULES]
+        clean = [_run(name, seconds, folder) for name in names or _TARGETS]
         sys.exit(0 if all(clean) else 1)
 
 
 def _target(name: str) -> Target:
-    return importlib.import_module(f".{_MODULES[name]}", __package__).TARGETS[name]
+    return importlib.import_module(f".{_TARGETS[name][0]}", __package__).TARGETS[name]
 
 
 def _run(name: str, seconds: int, folder: Path) -> bool:
@@ -78,11 +88,12 @@ def _run(name: str, seconds: int, folder: Path) -> bool:
 def _fuzz(name: str, seconds: int, folder: Path) -> None:
     import atheris
 
-    os.nice(5)
-    with atheris.instrument_imports(include=["memtap"]):
-        target = _target(name)
-        importlib.import_module("memtap.attribution.lineage.ingest")  # The deriver imports it late.
     from .inputs import LONGEST, Mutator
+
+    target = _target(name)
+    importlib.import_module("memtap.attribution.lineage.ingest")  # The deriver imports it late.
+    for function in _functions_in(_TARGETS[name][1:]):
+        atheris.instrument_func(function)
 
     seeds, corpus = list(target.seeds()), folder / "corpus"
     corpus.mkdir(exist_ok=True)
@@ -102,6 +113,12 @@ def _fuzz(name: str, seconds: int, folder: Path) -> None:
     # The engine rebinds `Mutate` when it starts.
     atheris.Setup(arguments, check, custom_mutator=Mutator(seeds, lambda data, most: atheris.Mutate(data, most)))
     atheris.Fuzz()
+
+
+def _functions_in(packages: tuple[str, ...]) -> list[FunctionType]:
+    """The engine's own import hook takes whole top-level packages, and all of memtap is slow to instrument."""
+    functions = (found for found in gc.get_objects() if type(found) is FunctionType)
+    return [f for f in functions if (f.__module__ or "").startswith(packages) and "<locals>" not in f.__qualname__]
 
 
 def _keeping_findings(check: Callable[[bytes], None], folder: Path) -> Callable[[bytes], None]:

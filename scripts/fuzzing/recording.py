@@ -17,12 +17,14 @@ from typing import Any
 
 import brotli
 import zstandard
+from memtap.interceptors import read
 from memtap.recorder.decoding import UndecodableError, decode
 from memtap.recorder.exchanges import to_exchange
 from memtap.recorder.secrets import Keyring
 from memtap.store import Journal
 from msgspec.structs import replace
 
+from tests.interceptors.streams import APIS, Said
 from tests.interceptors.wire import body, exchange
 from tests.recorder.captures import capture
 
@@ -94,6 +96,19 @@ def _check_scrubbing(data: bytes) -> None:
         assert _KEY.encode() not in (kept.request_body + kept.response_body).replace(rb"\/", b"/"), "planted"
 
 
+def _check_split_key(data: bytes) -> None:
+    """A key that a model repeats, cut into deltas anywhere, is not in the reply that is put together again."""
+    before, after = (part.decode(errors="replace") for part in parts(data, 2))
+    rng, text = random.Random(data), before + _KEY + after
+    api = rng.choice(list(APIS.values()))
+    _, going, ending = api.twins(Said([text], text, [("note", text)] * rng.randint(0, 2), None), rng)
+    sent = capture(body(api.request), api.framed(going + ending, rng), {"authorization": f"Bearer {_KEY}"})
+    kept = to_exchange(replace(sent, target=api.line.split()[1]), Keyring())
+    [call] = read(kept).operations
+    assert _KEY not in repr(call)
+    assert call.ok or kept.flaws
+
+
 def _is_json(data: bytes) -> bool:
     try:
         json.loads(data.decode())
@@ -148,5 +163,6 @@ class _Journals:
 TARGETS = {
     "decoding": Target(_encoded, _check_decoding),
     "scrubbing": Target(_with_keys, _check_scrubbing),
+    "split-keys": Target(lambda: [whole(b"The key is ", b"."), whole(b'{"key": "', b'"}\n')], _check_split_key),
     "journal": Target(_with_vectors, _Journals().check),
 }
