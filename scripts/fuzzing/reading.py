@@ -8,6 +8,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from memtap.interceptors import read, saved_by_tool, sse
@@ -112,7 +113,7 @@ class _Graphs:
         assert catch_up(recording)
         for call in recording.graph.unread(sent.started_at, END_OF_TIME, 1):
             assert call.reason == "unrecognised", call.reason
-        assert_storable(Reading("any", tuple(recording.graph.operations.newest(limit=3))))
+        assert_storable(Reading("any", tuple(islice(recording.graph.operations.newest(since=sent.started_at), 3))))
 
 
 def _prompts() -> Iterator[bytes]:
