@@ -5,4 +5,5 @@ exchanges     makes a `Capture` an `Exchange`: `decoding` inflates its bodies, `
               (where `signs` sees any, and across a stream's events in `streams`), `nesting` bounds its depth
 journalling   writes batches; waits for a lock, and counts what it cannot write as a gap
 deriver       a third process of low priority that runs `derive`, from the journal to the graph
+budget        what one exchange may cost to derive; `turns` counts the deaths that it caused
 """
