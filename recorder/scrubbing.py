@@ -24,6 +24,8 @@ _STEP_BYTES = 2048
 """What one step in Python counts for, in bytes searched."""
 _PASSES = 16
 """What a pattern's pass over a byte counts for."""
+MAX_FIELDS = 250_000
+"""Text fields in one body whose names end like a credential's. They are counted only if one is a credential."""
 
 Span = tuple[int, int]
 
@@ -49,7 +51,7 @@ JSON_TEXT = r'[^"\\]*+' + _any_number_of(r'\\.[^"\\]*+')
 
 # In each pattern below, the last group is the secret.
 # A real key's tail has a digit or a capital; that of "sk-learn-compatible-estimators" has neither.
-_TAIL = r"(?=[\w*-]{20})%s(?=[a-z_-]{0,64}+[A-Z0-9*])([\w*-]+)"
+_TAIL = r"(?<=[a-z0-9].)(?=[\w*-]{20})%s(?=[a-z_-]{0,64}+[A-Z0-9*])([\w*-]+)"
 _SHAPES = [
     re.compile(pattern.encode())
     for pattern in (
@@ -76,7 +78,7 @@ _LONGEST_FIELD_ENDING = len("subscription_key")
 
 def _field(quote_mark: str, value: str) -> re.Pattern[bytes]:
     ending = "|".join(f"(?<={ending}{quote_mark})" for ending in _FIELD_ENDINGS)
-    return re.compile(rf"{quote_mark}(?i:{ending})\s*+:\s*+{quote_mark}({value})".encode())
+    return re.compile(rf"{quote_mark}(?=\s*+:)(?i:{ending})\s*+:\s*+{quote_mark}({value})".encode())
 
 
 _FIELDS = (
@@ -119,13 +121,21 @@ def scrub_fields(data: bytes, found: Callable[[bytes], None]) -> bytes:
     """Remove the text of credential-named JSON fields, and report each, since it may be echoed elsewhere."""
 
     def reported(matches: Iterable[re.Match[bytes]]) -> Iterator[Span]:
-        for match in filter(_is_credential, matches):
+        for match in _credentials(matches):
             found(match[1])
             yield match.span(1)
 
     for pattern in _FIELDS:
         data = redact(data, reported(pattern.finditer(data)))
     return data
+
+
+def _credentials(fields: Iterable[re.Match[bytes]]) -> Iterator[re.Match[bytes]]:
+    for count, field in enumerate(fields):
+        if count == MAX_FIELDS:
+            raise TooManySecretsError
+        if _is_credential(field):
+            yield field
 
 
 def _is_credential(field: re.Match[bytes]) -> bool:
@@ -163,7 +173,7 @@ def secret_spans(text: bytes, secrets: Collection[bytes]) -> Iterator[Span]:
     if SHAPE in signs:
         yield from (match.span(1) for pattern in _SHAPES for match in pattern.finditer(text))
     if FIELD in signs:
-        yield from (match.span(1) for match in _FIELDS[1].finditer(text) if _is_credential(match))
+        yield from (match.span(1) for match in _credentials(_FIELDS[1].finditer(text)))
 
 
 def _present(data: bytes, secrets: Collection[bytes]) -> list[bytes]:
@@ -188,23 +198,25 @@ class _Search:
         return self._in_strings(data, secret) if could_be_syntax else self.in_text(data, secret, escapes=True)
 
     def in_text(self, text: bytes, secret: bytes, *, escapes: bool) -> Iterator[Span]:
-        """With `escapes`, a secret never starts inside one, so it never takes half of one."""
+        """With `escapes`, a secret never takes half of one: an unmistakable one takes all of it, another stays."""
         short = len(secret) < UNMISTAKABLE_LENGTH
         position = outside_escapes = 0
         while (start := text.find(secret, position)) >= 0:
             self._spend(_STEP_BYTES + len(secret))
             end = start + len(secret)
-            if escapes and (outside_escapes := _first_outside_escapes(text, outside_escapes, start)) > start:
+            escape = _escape_around(text, outside_escapes, start) if escapes else None
+            outside_escapes = escape[1] if escape else start
+            if escape and (short or b"\\" in secret):
                 position = outside_escapes
             elif short and (text[end : end + 1].isalnum() or not _WORD_START.match(text, start)):
                 position = start + 1
             else:
-                yield start, end
+                yield escape[0] if escape else start, end
                 position = outside_escapes = end
 
     def _in_strings(self, data: bytes, secret: bytes) -> Iterator[Span]:
         for string in _STRING.finditer(data):
-            self._spend(_STEP_BYTES // 4)
+            self._spend(_STEP_BYTES)
             is_name = len(secret) < UNMISTAKABLE_LENGTH and string[2].endswith(b":")
             if secret in string[1] and not is_name:
                 offset = string.start(1)
@@ -218,8 +230,8 @@ class _Search:
             raise TooManySecretsError
 
 
-def _first_outside_escapes(text: bytes, known: int, position: int) -> int:
-    """`position`, or the end of the escape that it is inside. `known` is an earlier place outside any."""
+def _escape_around(text: bytes, known: int, position: int) -> Span | None:
+    """The escape that `position` is inside, if any. `known` is an earlier place outside all."""
     reached = whole.end() if (whole := _WHOLE_ESCAPES.match(text, known, position)) else known
     escape = _ESCAPE.match(text, reached) if reached < position else None
-    return max(position, escape.end()) if escape else position
+    return escape.span() if escape and escape.end() > position else None

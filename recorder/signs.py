@@ -22,7 +22,7 @@ FIELD = "field"
 STREAM = "stream"
 """Server-sent events, lines of JSON, or a JSON array of objects."""
 LANES = "lanes"
-"""More than one choice, block or tool call, whose pieces may alternate."""
+"""More than one choice, block, thought or tool call, whose pieces may alternate."""
 PIECE_NAMES = (
     *("content", "text", "refusal", "response", "delta"),
     *("reasoning", "reasoning_content", "thinking", "arguments", "input", "partial_json"),
@@ -57,7 +57,11 @@ def _followed_by(name: str, value: str) -> str:
     return rf'{name}"(:{value}|: {value}|[\t-\r ]|:[\t-\r]|: [\t-\r ])'
 
 
-_OF_PIECES = ((LANES, _followed_by("index", "[1-9]")), *((name, _followed_by(f'"{name}', '"')) for name in PIECE_NAMES))
+_OF_PIECES = (
+    (LANES, _followed_by("index", "[1-9]")),
+    (LANES, '"thought"'),
+    *((name, _followed_by(f'"{name}', '"')) for name in PIECE_NAMES),
+)
 
 
 class _Sieve:

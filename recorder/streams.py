@@ -10,19 +10,26 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 
 from .scrubbing import JSON_TEXT, REDACTED, Span, TooManySecretsError, secret_spans
 from .signs import LANES, PIECE_NAMES, signs_in
 
 MAX_PIECES = 250_000
 """In one field of one stream. The longest replies have about 130,000 tokens."""
+MAX_LANES = 20_000
 
 _SMALL_STREAM_BYTES = 1024 * 1024
 # `re` skips to a pattern's first byte, and a quote would stop it at every field.
 _PIECES = {name: re.compile(rf'{name}"(?<="{name}")\s*+:\s*+"({JSON_TEXT})'.encode()) for name in PIECE_NAMES}
-_INDEX = re.compile(rb'index"\s*+:\s*+(\d++)')
-_INDEX_REACH_BYTES = 1024
+_INDEX = re.compile(rb'index"\s*+:\s*+(\d{1,9})')
+_INDEXES_THAT_MAY_COUNT = (slice(0, 0), slice(1, 2), slice(0, 2), slice(2, 3), slice(2, 4), slice(1, 3))
+"""Of the two before a piece and the two after it."""
+_THOUGHT = re.compile(rb'"thought"\s*+:\s*+true')
+_THOUGHT_REACH_BYTES = 128
+
+_Setting = tuple[bool, tuple[bytes, ...]]
+"""Whether a piece is a thought, and the indexes around it."""
 
 
 def scrub_stream(stream: bytes, secrets: Collection[bytes]) -> bytes:
@@ -44,14 +51,32 @@ def scrub_stream(stream: bytes, secrets: Collection[bytes]) -> bytes:
 
 
 def _lanes(stream: bytes, pieces: list[Span]) -> list[list[Span]]:
-    """The pieces of each choice and tool call, if there are several. The indexes on a piece's line tell them apart."""
-    lanes: defaultdict[tuple[bytes, ...], list[Span]] = defaultdict(list)
-    for start, end in pieces:
-        before, after = max(0, start - _INDEX_REACH_BYTES), end + _INDEX_REACH_BYTES
-        line_start, line_end = stream.rfind(b"\n", before, start), stream.find(b"\n", end, after)
-        indexes = _INDEX.findall(stream, max(before, line_start), after if line_end < 0 else line_end)
-        lanes[tuple(indexes[:2])].append((start, end))
-    return list(lanes.values()) if len(lanes) > 1 else []
+    """Every way in which the pieces may belong to several choices, tool calls or thoughts.
+
+    Servers put one or two indexes before or after a piece. Trying each order is cheaper than parsing the events.
+    """
+    marks = [(match.start(), match[1]) for match in islice(_INDEX.finditer(stream), 2 * MAX_PIECES)]
+    places, indexes = [place for place, _ in marks], [b"", b"", *(index for _, index in marks), b"", b""]
+    has_thoughts = b'"thought"' in stream
+    alike: defaultdict[_Setting, list[Span]] = defaultdict(list)
+    for piece in pieces:
+        at = bisect_right(places, piece[0])
+        alike[has_thoughts and _is_thought(stream, piece), tuple(indexes[at : at + 4])].append(piece)
+    lanes: set[tuple[_Setting, ...]] = set()
+    for chosen in _INDEXES_THAT_MAY_COUNT:
+        settings: defaultdict[_Setting, list[_Setting]] = defaultdict(list)
+        for thought, around in alike:
+            settings[thought, around[chosen]].append((thought, around))
+        lanes.update(tuple(lane) for lane in settings.values() if len(lane) < len(alike))
+    if len(lanes) > MAX_LANES:
+        raise TooManySecretsError
+    return [sorted(chain.from_iterable(alike[setting] for setting in lane)) for lane in lanes]
+
+
+def _is_thought(stream: bytes, piece: Span) -> bool:
+    start, end = piece
+    before = stream[max(0, start - _THOUGHT_REACH_BYTES) : start].rpartition(b"{")[2]
+    return bool(_THOUGHT.search(before + stream[end : end + _THOUGHT_REACH_BYTES].partition(b"}")[0]))
 
 
 def _secret_parts(stream: bytes, lane: list[Span], secrets: Collection[bytes]) -> Iterator[tuple[int, int, bool]]:

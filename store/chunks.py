@@ -62,7 +62,7 @@ class Chunks:
         self._compress = zstandard.ZstdCompressor(level=_LEVEL).compress
         self._decompress = zstandard.ZstdDecompressor().decompress
         # Exponents repeat in no pattern, so looking for matches among them costs time and even room.
-        no_matches = zstandard.ZstdCompressionParameters.from_level(_LEVEL, min_match=7, hash_log=6)
+        no_matches = zstandard.ZstdCompressionParameters(compression_level=_LEVEL, min_match=7, hash_log=6)
         self._compress_exponents = zstandard.ZstdCompressor(compression_params=no_matches).compress
         # By the base's stored bytes, since its number may pass to another chunk after a deletion.
         self._expander = lru_cache(32)(self._expander_against)

@@ -15,6 +15,8 @@ Row = tuple[Any, ...]
 
 LOCK_WAIT_SECONDS = 5.0
 _WAL_LIMIT_BYTES = 16 << 20
+_APPENDING_CACHE_BYTES = 12 << 20
+_APPENDING_CHECKPOINT_PAGES = 2500
 
 _ADVICE = {
     sqlite3.SQLITE_NOTADB: "is not a memtap recording (it is not an SQLite database). Check --db.",
@@ -52,6 +54,11 @@ class Database:
             self.run("PRAGMA journal_mode = WAL")
         self.run("PRAGMA synchronous = NORMAL")
         self.run(f"PRAGMA journal_size_limit = {_WAL_LIMIT_BYTES}")
+
+    def favour_appending(self) -> None:
+        """Each new chunk touches a random page of an index. These keep more of it at hand, and copy it less often."""
+        self.run(f"PRAGMA cache_size = -{_APPENDING_CACHE_BYTES // 1024}")
+        self.run(f"PRAGMA wal_autocheckpoint = {_APPENDING_CHECKPOINT_PAGES}")
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         try:

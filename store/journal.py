@@ -50,6 +50,8 @@ class Journal:
         db = Database(path, create=create)
         try:
             migrate(db, adopt_blank=create)
+            if create:
+                db.favour_appending()
             return cls(db)
         except BaseException:
             db.close()

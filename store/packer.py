@@ -20,7 +20,7 @@ from .chunks import MIN_CHUNK_BYTES, Chunks, Squeeze, end_of_piece
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
-_PIECES_BYTES = 12 * 1024 * 1024
+_PIECES_BYTES = 8 * 1024 * 1024
 _MAX_REMEMBERED_BYTES = 128 * 1024
 """Of one piece, and of one base."""
 _ENTRY_BYTES = 200

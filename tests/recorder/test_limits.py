@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from memtap.recorder.exchanges import to_exchange
 from memtap.recorder.journalling import Scribe
 from memtap.recorder.nesting import MAX_NESTING
 from memtap.recorder.secrets import MAX_SECRETS, Keyring
+from memtap.store import Journal
 from msgspec import msgpack
 
 from tests.recorder.captures import capture
@@ -114,3 +116,18 @@ def test_a_full_disk_costs_one_attempt_for_a_batch():
     scribe.write([msgpack.encode(capture())])
     assert journal.attempts == [["call"] * 50, [50], ["call"], [50]]
     assert scribe.unwritten is None
+
+
+def test_a_journal_that_cannot_grow_counts_what_it_loses_and_resumes(tmp_path):
+    rng = random.Random(1)
+    prompt = "\n".join(rng.randbytes(40).hex() for _ in range(500)).encode()
+    with Journal.open(tmp_path / "memtap.db", create=True) as journal:
+        scribe = Scribe(journal)
+        journal._db.run("PRAGMA max_page_count = 1")  # SQLite takes the present size as the least.
+        for _ in range(3):
+            scribe.write([msgpack.encode(capture(prompt)) for _ in range(10)])
+        journal._db.run("PRAGMA max_page_count = 1000000")
+        scribe.write([msgpack.encode(capture(prompt))])
+
+        assert sum(gap.dropped for gap in journal.gaps()) == 30
+        assert (journal.count(), journal.after(0)[1].request_body) == (1, prompt)

@@ -60,6 +60,13 @@ def test_a_body_is_scrubbed_as_if_every_pattern_had_run(text):
     assert exchange.request_body == scrub_shapes(scrub_values(slowly, found))
 
 
+@pytest.mark.parametrize("key", ["Zq81-made-up-Key77aa", "nq81-made-up-Key77aa", "00e9-made-up-Key77aa"])
+@pytest.mark.parametrize("before", ["\\", "\\u"])
+def test_a_backslash_does_not_shield_a_key(key, before):
+    exchange = to_exchange(capture(f'{{"path": "C:{before}{key}"}}'.encode(), sent={"api-key": key}), Keyring())
+    assert b"Key77aa" not in exchange.request_body
+
+
 def test_a_key_inside_what_looks_like_a_vector_goes():
     key = "Zq81madeupKey77aaZq81madeupKey77"
     body = json.dumps({"embedding": "QUJD" * 500 + key + "QUJD" * 500}).encode()

@@ -83,6 +83,18 @@ def test_tool_calls_that_alternate_are_read_apart():
     ]
 
 
+@pytest.mark.parametrize("framing", FRAMINGS)
+@pytest.mark.parametrize("other", [{"thought": True, "index": 0}, {"index": 1}], ids=["thought", "candidate"])
+def test_an_index_or_a_flag_may_follow_its_piece(framing, other):
+    def event(piece, index, **flags):
+        return {"candidates": [{"content": {"parts": [{"text": piece, **flags}]}, "index": index}]}
+
+    def stream(pieces):
+        return FRAMINGS[framing]([each for piece in pieces for each in (event(piece, 0), event(" hm ", **other))])
+
+    assert recorded(stream(in_threes(KEY))) == stream(["[redacted]", *[""] * 6])
+
+
 def test_a_key_that_one_piece_holds_by_itself_goes_too():
     token = "Xy7" * 10
     assert token not in recorded(FRAMINGS["sse"]([EVENTS["openai"](piece) for piece in (SHAPED, f"Bearer {token}")]))
