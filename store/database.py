@@ -15,6 +15,8 @@ Row = tuple[Any, ...]
 
 LOCK_WAIT_SECONDS = 5.0
 _WAL_LIMIT_BYTES = 16 << 20
+_APPENDING_CACHE_BYTES = 12 << 20
+_APPENDING_CHECKPOINT_PAGES = 2500
 
 _ADVICE = {
     sqlite3.SQLITE_NOTADB: "is not a memtap recording (it is not an SQLite database). Check --db.",
@@ -53,6 +55,11 @@ class Database:
         self.run("PRAGMA synchronous = NORMAL")
         self.run(f"PRAGMA journal_size_limit = {_WAL_LIMIT_BYTES}")
 
+    def favour_appending(self) -> None:
+        """Each new chunk touches a random page of an index. These keep more of it at hand, and copy it less often."""
+        self.run(f"PRAGMA cache_size = -{_APPENDING_CACHE_BYTES // 1024}")
+        self.run(f"PRAGMA wal_autocheckpoint = {_APPENDING_CHECKPOINT_PAGES}")
+
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         try:
             return self._connection.execute(sql, parameters).fetchall()
@@ -61,6 +68,13 @@ class Database:
 
     def run(self, sql: str, parameters: Sequence[object] = ()) -> None:
         self.rows(sql, parameters)
+
+    def insert(self, sql: str, parameters: Sequence[object]) -> int:
+        """The new row's number, at half the cost of RETURNING."""
+        try:
+            return self._connection.execute(sql, parameters).lastrowid or 0
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
 
     def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         try:
@@ -84,6 +98,8 @@ class Database:
         nested = self._connection.in_transaction
         if nested:
             self.run("SAVEPOINT block")
+        elif wait == LOCK_WAIT_SECONDS:
+            self.run("BEGIN IMMEDIATE")
         else:
             self.run(f"PRAGMA busy_timeout = {int(wait * 1000)}")
             try:
