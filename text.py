@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, wraps
 from itertools import pairwise
 from typing import cast
 
@@ -16,9 +17,21 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\
 WORD = regex.compile(rf"[{_UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+", regex.V1)
 """A run of letters and digits, or one character of a script in which spaces do not mark words."""
 
+ASCII_WORD = re.compile(r"[a-z0-9]+")
+"""What `WORD` finds in lower-case ASCII, several times as fast."""
+
 _IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]").match
 _LATIN_ACCENTS = regex.compile(r"(?<=\p{Latin})\p{M}+")
 _stem = cast(Callable[[str], str], Stemmer.Stemmer("english").stemWord)  # pyright: ignore[reportUnknownMemberType]
+
+
+_CACHED_TEXTS, _CACHED_CHARS = 4096, 500
+
+
+def cached_if_short(function: Callable[[str], str]) -> Callable[[str], str]:
+    """Memories and questions come again and again. Longer texts would make the cache large."""
+    cached = lru_cache(_CACHED_TEXTS)(function)
+    return wraps(function)(lambda text: cached(text) if len(text) <= _CACHED_CHARS else function(text))
 
 
 def fold(word: str) -> str:
@@ -26,7 +39,7 @@ def fold(word: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    return WORD.findall(text.lower()) if text.isascii() else [fold(word) for word in WORD.findall(text)]
+    return ASCII_WORD.findall(text.lower()) if text.isascii() else [fold(word) for word in WORD.findall(text)]
 
 
 @lru_cache(maxsize=65536)
@@ -46,6 +59,7 @@ def terms(text: str) -> list[str]:
     return result
 
 
+@cached_if_short
 def plain(text: str) -> str:
     """The form in which two texts count as the same. Text with no words, such as an emoji, is kept."""
     return " ".join(words(text)) or text.strip()

@@ -57,8 +57,9 @@ def _as_shown_later(graph: Graph, operation: Operation, extraction: Extraction, 
         return _left_alone(operation, candidate)
     if extraction.flaw:
         return Decision(candidate, "failed", FLAWS[extraction.flaw], operation.id)
-    for copy in graph.statements.same(candidate.text, 0, END_OF_TIME, LOOK_ALIKES):
-        if copy.memory and candidate.action != "delete" and operation.scope.user in (None, copy.user):
+    user, sought = operation.scope.user, (candidate.text, 0, END_OF_TIME, LOOK_ALIKES)
+    for copy in graph.statements.same(*sought) if user is None else graph.statements.same_from([user], *sought):
+        if copy.memory and candidate.action != "delete":
             return Decision(candidate, "stored", "the memory server holds it", copy.operation, copy.memory)
     return Decision(candidate, "unknown", "no search or listing shows what the memory server did with it")
 

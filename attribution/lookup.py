@@ -9,7 +9,7 @@ from itertools import islice
 from ..errors import InputError, NotFoundError
 from ..interceptors.simplemem import recall_of
 from ..model import END_OF_TIME, SECOND, Micros, ModelCall, Operation, Scope, now, to_micros
-from ..store import Graph
+from ..store import Graph, Head
 from ..text import plain, shorten, terms
 from .lineage.clues import last_said, of_text
 from .lineage.libraries import PLANS
@@ -51,11 +51,11 @@ def find_answer(
         return _end_of_turn(graph, operation)
     if question is None or not question.strip():
         raise InputError("Name the answer: give an operation's id, `last`, or the question that was asked.")
-    exact = graph.operations.with_clue(of_text("said", question), 0, END_OF_TIME, _ASKINGS)
-    for ids in ([head.id for head in exact], _quoting(graph, question, user)):
+    for search in (_asking, _quoting):
+        heads = search(graph, question, user)
         # An answer of no known user may still be this user's, but one that is known to be comes first.
         for owner in [user, None] if user else [...]:
-            for head in (graph.operations.head(id) for id in ids):
+            for head in heads:
                 if head.kind == "generate" and owner in (..., head.scope.user):
                     call = (operation := graph.operations[head.id]).detail
                     replies = isinstance(call, ModelCall) and call.reply and contains(last_said(call), question)
@@ -68,7 +68,16 @@ def find_answer(
     )
 
 
-def _quoting(graph: Graph, question: str, user: str | None) -> list[str]:
+def _asking(graph: Graph, question: str, user: str | None) -> list[Head]:
+    """Calls in which the question was asked, newest first. The user's own count however many others asked it since."""
+    heads = graph.operations.with_clue(of_text("said", question), 0, END_OF_TIME, _ASKINGS)
+    if user is None or len(heads) < _ASKINGS:
+        return heads
+    own = graph.statements.same_from([user], question, 0, heads[-1].ended_at, _ASKINGS)
+    return heads + [graph.operations.head(statement.operation) for statement in reversed(own)]
+
+
+def _quoting(graph: Graph, question: str, user: str | None) -> list[Head]:
     """Calls in which the question is part of a longer message, newest first."""
     users = [user, None] if user else [None, *graph.operations.users(_ASKINGS)]
     statements = [
@@ -77,7 +86,7 @@ def _quoting(graph: Graph, question: str, user: str | None) -> list[str]:
         for statement in graph.statements.search([owner], terms(question), ["user"], limit=_ASKINGS // len(users) + 10)
         if plain(question) in plain(statement.text)
     ]
-    return [statement.operation for statement in sorted(statements, key=lambda statement: -statement.at)]
+    return [graph.operations.head(s.operation) for s in sorted(statements, key=lambda statement: -statement.at)]
 
 
 def _plans_a_search(operation: Operation) -> bool:

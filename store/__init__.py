@@ -3,6 +3,7 @@
 Recording   a journal and its graph: two SQLite files, so that work on one never blocks the other
 Journal     the exchanges as they were relayed; the source of truth, changed only by migrations
 Graph       what was derived from them; it can be deleted at any time, and is made again
+Details     how the graph keeps an operation's payload
 Chunks      how both files keep a repeated prompt, history or vector once
 """
 

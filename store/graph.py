@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Generator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from ..errors import StoreError
@@ -37,6 +38,7 @@ class Graph:
     def __init__(self, path: Path, journal: Journal) -> None:
         self._journal = journal
         self._db = db = Database(path, create=True)
+        self._in_transaction = False
         self.operations = Operations(db)
         self.links = Links(db)
         self.memories = Memories(db)
@@ -66,7 +68,7 @@ class Graph:
         """Made by this memtap and these mappings, from this very journal and not from a longer copy of it."""
         if self._db.value("PRAGMA user_version") != GRAPH_VERSION or not self.extensions.mappings_are_current():
             return False
-        [(recording, seq, exchange)] = self._db.rows("SELECT * FROM progress")
+        [(recording, seq, exchange)] = self._db.rows("SELECT recording, seq, exchange FROM progress")
         return recording == self._journal.id and exchange == self._journal.id_at(seq)
 
     def clear(self) -> None:
@@ -75,7 +77,7 @@ class Graph:
             for (name,) in self._db.rows("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rootpage"):
                 self._db.run(f'DROP TABLE IF EXISTS "{name}"')
             self._db.run_script(GRAPH_SCHEMA)
-            self._db.run("INSERT INTO progress VALUES (?, 0, NULL)", [self._journal.id])
+            self._db.run("INSERT INTO progress (recording) VALUES (?)", [self._journal.id])
             self.extensions.copy_mappings()
             self._db.run(f"PRAGMA application_id = {GRAPH_APPLICATION_ID}")
             self._db.run(f"PRAGMA user_version = {GRAPH_VERSION}")
@@ -87,7 +89,18 @@ class Graph:
         return self._db.has_moved()
 
     def writing(self, wait: float = LOCK_WAIT_SECONDS) -> AbstractContextManager[None]:
-        return self._db.writing(wait)
+        """All or nothing. Inside another such block, a failure undoes this one alone."""
+        return self._db.writing(wait) if self._in_transaction else self._transaction(wait)
+
+    @contextmanager
+    def _transaction(self, wait: float) -> Generator[None]:
+        with self._db.writing(wait):
+            self._in_transaction = True
+            try:
+                yield
+                self.statements.index()
+            finally:
+                self._in_transaction = False
 
     def snapshot(self) -> AbstractContextManager[None]:
         return self._db.snapshot()
@@ -98,7 +111,10 @@ class Graph:
         return self._db.value("SELECT seq FROM progress")
 
     def advance(self, seq: int, exchange: str) -> None:
-        self._db.run("UPDATE progress SET seq = ?, exchange = ?", [seq, exchange])
+        self._db.run("UPDATE progress SET seq = ?, exchange = ?, derived = derived + 1", [seq, exchange])
+
+    def count_derived(self) -> int:
+        return self._db.value("SELECT derived FROM progress")
 
     def gaps(self) -> list[Gap]:
         return self._journal.gaps()
@@ -110,6 +126,7 @@ class Graph:
         e = exchange
         row = [e.id, e.started_at, e.route, e.method, e.target.partition("?")[0], reason]
         self._db.run("INSERT INTO unread VALUES (?, ?, ?, ?, ?, ?)", row)
+        self._db.run("UPDATE progress SET unread = unread + 1")
 
     def unread(self, since: Micros, until: Micros, limit: int) -> list[Unread]:
         """Those that could have changed or searched something, so no GET or HEAD."""
@@ -120,4 +137,4 @@ class Graph:
         return [Unread(*row) for row in self._db.rows(sql, [since, until, limit])]
 
     def count_unread(self) -> int:
-        return self._db.value("SELECT count(*) FROM unread")
+        return self._db.value("SELECT unread FROM progress")

@@ -3,16 +3,28 @@
 The graph needs no migrations: a file of any other version is emptied and derived again.
 """
 
+from collections.abc import Iterable
+
+import msgspec
+
 from .chunks import CHUNKS_TABLE
 
 GRAPH_APPLICATION_ID = int.from_bytes(b"mtpG")
 
-GRAPH_VERSION = 3
+GRAPH_VERSION = 4
 """Raise this with any change to these tables or to what interceptors and lineage derive."""
 
 GRAPH_SCHEMA = f"""
     {CHUNKS_TABLE};
-    CREATE TABLE progress (recording TEXT NOT NULL, seq INTEGER NOT NULL, exchange TEXT);
+    CREATE TABLE primers (n INTEGER PRIMARY KEY, shape TEXT NOT NULL UNIQUE, sample BLOB NOT NULL);
+    CREATE TABLE progress (
+        recording TEXT NOT NULL,
+        seq INTEGER NOT NULL DEFAULT 0,
+        exchange TEXT,
+        derived INTEGER NOT NULL DEFAULT 0,
+        unread INTEGER NOT NULL DEFAULT 0,
+        indexed INTEGER NOT NULL DEFAULT 0
+    );
     CREATE TABLE extensions (kind TEXT, name TEXT, definition TEXT NOT NULL, PRIMARY KEY (kind, name));
     CREATE TABLE unread (
         exchange TEXT PRIMARY KEY,
@@ -134,9 +146,15 @@ GRAPH_SCHEMA = f"""
     CREATE INDEX statements_by_operation ON statements (operation);
     CREATE INDEX statements_by_text ON statements (digest, at);
     CREATE INDEX statements_by_user ON statements (user_id, digest);
+    CREATE TABLE statement_counts (prefix TEXT PRIMARY KEY, statements INTEGER NOT NULL) WITHOUT ROWID;
     CREATE VIRTUAL TABLE statement_terms USING fts5 (terms, content = '', tokenize = 'ascii');
     CREATE VIRTUAL TABLE statement_vocabulary USING fts5vocab (statement_terms, 'row')
 """
 
 N = "(SELECT n FROM operations WHERE id = ?)"
 """Tables refer to an operation by row number, which is a sixth of the size of its id."""
+
+
+def as_json(values: Iterable[int | str]) -> str:
+    """For `json_each(?)`, with which one statement takes any number of values."""
+    return msgspec.json.encode(list(values)).decode()

@@ -6,11 +6,12 @@ search's hits (see `memories`), so it is right even when the write is identified
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from ..model import Edge, Evidence, Use, Value
 from .database import Database, Row
-from .graph_schema import N
+from .graph_schema import N, as_json
 from .operations import HEAD, Head, head_of
 
 _USES = """
@@ -57,6 +58,20 @@ class Links:
             Link(head, Edge(operation, head.id, evidence, confidence), claim, guessed)
             for head, evidence, confidence, claim, guessed in self._around(operation, "source", "target")
         ]
+
+    def claiming(self, sources: Sequence[str], claim: int) -> dict[str, list[Link]]:
+        """By source, the edges out of it by which a call that succeeded took this claim."""
+        rows = self._db.rows(
+            f"SELECT {HEAD}, s.id, evidence, confidence, guessed FROM json_each(?) "
+            "CROSS JOIN operations s ON s.id = value CROSS JOIN links l ON l.source = s.n "
+            "CROSS JOIN operations o ON o.n = l.target WHERE claim = ? AND o.ok ORDER BY o.started_at, o.n",
+            [as_json(set(sources)), claim],
+        )
+        found: defaultdict[str, list[Link]] = defaultdict(list)
+        for row in rows:
+            source, evidence, confidence, guessed = row[-4:]
+            found[source].append(Link(head_of(row), Edge(source, row[0], evidence, confidence), claim, bool(guessed)))
+        return found
 
     def _around(self, operation: str, near: str, far: str) -> list[tuple[Head, Evidence, float, int | None, bool]]:
         rows = self._db.rows(

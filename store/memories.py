@@ -10,7 +10,7 @@ import msgspec
 from ..filters import Scalar
 from ..model import END_OF_TIME, CollectionSeen, EventSeen, Micros, Place, Scope, Value, Version
 from .database import Database, Row
-from .graph_schema import N
+from .graph_schema import N, as_json
 
 _SELECT = """
     SELECT p.store, p.collection, v.memory, v.since, v.text, v.live, w.id, s.id, v.confidence,
@@ -139,13 +139,17 @@ class Memories:
         rows = self._db.rows(
             "SELECT memory, v.n, since, text FROM json_each(?) CROSS JOIN versions v ON memory = value "
             f"WHERE place = {_PLACE} AND until = ? AND live",
-            [msgspec.json.encode(memories).decode(), place.store, place.collection, END_OF_TIME],
+            [as_json(memories), place.store, place.collection, END_OF_TIME],
         )
         return {row[0]: (row[1], row[2], row[3]) for row in rows}
 
     def add_hits(self, search: str, versions: Sequence[int]) -> None:
-        n = self._db.value(f"SELECT {N}", [search])
-        self._db.run_many("INSERT INTO hits VALUES (?, ?, ?)", [(n, rank, v) for rank, v in enumerate(versions, 1)])
+        self._db.run(f"INSERT INTO hits SELECT {N}, key + 1, value FROM json_each(?)", [search, as_json(versions)])
+
+    def all_have_writers(self, search: str) -> bool:
+        """Every memory that it returned comes from a recorded call."""
+        sql = f"SELECT 1 FROM hits CROSS JOIN versions v ON v.n = version WHERE search = {N} AND written_by IS NULL"
+        return self._db.value(sql, [search]) is None
 
     def returned_by(self, search: str, rank: int | None = None) -> list[Version]:
         """The version behind each hit, in rank order; or behind the hit of this rank."""

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
 
 import msgspec
 
-from ..model import END_OF_TIME, Basis, Change, Detail, Kind, Micros, ModelCall, Operation, Scope, Search, Value
-from .chunks import Chunks
+from ..model import END_OF_TIME, Basis, Change, Kind, Micros, ModelCall, Operation, Scope, Search, Value
 from .database import Database, Row, marks
-from .graph_schema import N
+from .details import Details
+from .graph_schema import N, as_json
 
 HEAD = (
     "o.id, o.kind, o.started_at, o.ended_at, o.ok, o.user_id, o.agent_id, o.session_id, o.basis, o.thread, "
@@ -19,9 +17,6 @@ HEAD = (
 )
 _WHOLE = f"{HEAD}, o.backend, o.error, o.outcome_unknown, o.request_id, o.route, o.detail"
 _PAGE = 200
-_DETAILS_CACHED = 128
-
-_decode_detail: msgspec.json.Decoder[Detail] = msgspec.json.Decoder(Detail)
 
 
 class Head(Value, frozen=True):
@@ -47,8 +42,7 @@ def head_of(row: Row) -> Head:
 class Operations:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._chunks = Chunks(db)
-        self._detail = lru_cache(_DETAILS_CACHED)(self._load_detail)
+        self._details = Details(db)
 
     def add(self, operation: Operation) -> None:
         o, call = operation, operation.detail if isinstance(operation.detail, ModelCall) else None
@@ -57,7 +51,7 @@ class Operations:
             *(o.id, o.kind, o.backend, o.started_at, o.ended_at, o.ok, *msgspec.structs.astuple(o.scope), o.basis),
             *(o.id if call else None, o.connection, o.trace, o.error, o.outcome_unknown, o.request_id),
             *(call and call.completion_id, o.route, is_answer),
-            self._chunks.pack(msgspec.json.encode(o.detail), shared=call is not None),
+            self._details.pack(o.id, o.detail),
         )
         self._db.run(f"INSERT INTO operations VALUES (NULL, {marks(row)})", row)
 
@@ -68,7 +62,7 @@ class Operations:
         )
 
     def set_detail(self, operation: str, detail: Change | Search) -> None:
-        packed = self._chunks.pack(msgspec.json.encode(detail), shared=False)
+        packed = self._details.pack(operation, detail)
         self._db.run("UPDATE operations SET detail = ? WHERE id = ?", [packed, operation])
 
     def set_thread(self, operation: str, thread: str | None) -> None:
@@ -87,10 +81,15 @@ class Operations:
         return [id for (id,) in self._db.rows(sql, [f"{exchange}.", f"{exchange}/"])]
 
     def count(self) -> int:
-        return self._db.value("SELECT count(*) FROM operations")
+        """Rows are numbered from 1 and never deleted, so this needs no scan."""
+        return self._db.value("SELECT max(n) FROM operations") or 0
+
+    def has(self, kind: Kind) -> bool:
+        return self._db.value("SELECT 1 FROM operations WHERE kind = ? LIMIT 1", [kind]) is not None
 
     def count_by_kind(self, since: Micros) -> dict[Kind, int]:
-        rows = self._db.rows("SELECT kind, count(*) FROM operations WHERE started_at >= ? GROUP BY kind", [since])
+        # The plus keeps SQLite from reading the whole index by kind.
+        rows = self._db.rows("SELECT kind, count(*) FROM operations WHERE started_at >= ? GROUP BY +kind", [since])
         return {row[0]: row[1] for row in rows}
 
     def named(self, name: str) -> Operation | None:
@@ -156,10 +155,11 @@ class Operations:
         return found
 
     def add_clues(self, operation: Operation | Head, keys: Collection[int]) -> None:
-        self._db.run_many(
-            f"INSERT INTO clues VALUES (?, ?, {N}) ON CONFLICT DO NOTHING",
-            [(key, operation.ended_at, operation.id) for key in keys],
-        )
+        if keys:
+            self._db.run(
+                f"INSERT OR IGNORE INTO clues SELECT value, ?, {N} FROM json_each(?)",
+                [operation.ended_at, operation.id, as_json(keys)],
+            )
 
     def with_clue(self, key: int, since: Micros, until: Micros, limit: int) -> list[Head]:
         """Those that left this clue and ended within the span, newest first."""
@@ -175,18 +175,15 @@ class Operations:
         rows = self._db.rows(
             "SELECT value FROM json_each(?) "
             "WHERE EXISTS (SELECT 1 FROM clues c WHERE c.key = value AND at BETWEEN ? AND ?) ORDER BY value",
-            [json.dumps(list(keys)), since, until],
+            [as_json(keys), since, until],
         )
         return [key for (key,) in rows]
 
     def _whole(self, row: Row) -> Operation:
         head = head_of(row)
         backend, error, outcome_unknown, request_id, route, recipe = row[12:]
+        detail = self._details.unpack(head.id, recipe)
         return Operation(
-            *(head.id, head.kind, backend, head.started_at, head.ended_at, self._detail(head.id, recipe), head.ok),
+            *(head.id, head.kind, backend, head.started_at, head.ended_at, detail, head.ok),
             *(error, bool(outcome_unknown), request_id, head.scope, head.basis, route, head.connection, head.trace),
         )
-
-    def _load_detail(self, _operation: str, recipe: bytes) -> Detail:
-        """The id is part of the cache's key: after a rebuild, another operation may have this recipe."""
-        return _decode_detail.decode(self._chunks.unpack(recipe))

@@ -51,9 +51,10 @@ class Recording:
     def status(self) -> Status:
         gaps = self.journal.gaps()
         with self.graph.snapshot():
+            pending = self.pending()
             return Status(
-                pending=self.pending(),
-                exchanges=self.journal.count(),
+                pending=pending,
+                exchanges=self.graph.count_derived() + pending,
                 operations=self.graph.operations.count(),
                 dropped=sum(gap.dropped for gap in gaps),
                 unrecognised=self.graph.count_unread(),

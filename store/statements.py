@@ -2,20 +2,26 @@
 
 Each indexed term is prefixed with a hash of its user. A search therefore reads one user's part of
 the index, and costs the same however many other users there are.
+
+Statements enter the index in bulk, at the end of a transaction or before a search. FTS5 writes a
+segment at every savepoint, so indexing them one by one would cost several times as much.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from ..model import END_OF_TIME, Micros, Statement
 from ..text import key, plain, terms
-from .database import Database, marks
+from .database import Database, Row, marks
 from .graph_schema import N
 
 _COLUMNS = "o.id, s.role, s.text, s.at, s.user_id, s.speaker, s.replies_to, s.memory"
 _FROM = "statements s JOIN operations o ON o.n = s.operation"
 _MAX_SEARCH_TERMS = 200
+_INDEXED = "(SELECT indexed FROM progress)"
+_INDEX_BATCH = 2000
 
 Users = Sequence[str | None]
 """None stands for texts of no known user, such as shared documents."""
@@ -27,11 +33,17 @@ class Statements:
 
     def add(self, statement: Statement) -> None:
         s = statement
-        n = self._db.value(
-            f"INSERT INTO statements VALUES (NULL, {N}, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING n",
+        self._db.run(
+            f"INSERT INTO statements VALUES (NULL, {N}, ?, ?, ?, ?, ?, ?, ?, ?)",
             [s.operation, s.role, s.text, s.at, s.user, s.speaker, s.before, s.memory, key(plain(s.text))],
         )
-        self._index(n, s.user, s.text, s.speaker)
+
+    def index(self) -> None:
+        """Bring the full-text index up to date. Outside a transaction that writes, it already is."""
+        sql = f"SELECT n, user_id, text, speaker FROM statements WHERE n > {_INDEXED} ORDER BY n LIMIT {_INDEX_BATCH}"
+        while rows := self._db.rows(sql):
+            self._index(rows)
+            self._db.run("UPDATE progress SET indexed = ?", [rows[-1][0]])
 
     def has(self, user: str | None, text: str) -> bool:
         sql = "SELECT 1 FROM statements WHERE user_id IS ? AND digest = ? LIMIT 1"
@@ -39,19 +51,32 @@ class Statements:
 
     def move(self, operation: str, user: str | None) -> None:
         """The operation turned out to be this user's. A stored memory stays with whom it was filed under."""
-        for n, old, *texts in self._db.rows(
-            f"SELECT n, user_id, text, speaker FROM statements WHERE operation = {N} AND role != 'memory'",
+        for n, indexed, old, *texts in self._db.rows(
+            f"SELECT n, n <= {_INDEXED}, user_id, text, speaker FROM statements "
+            f"WHERE operation = {N} AND role != 'memory'",
             [operation],
         ):
-            self._db.run(
-                "INSERT INTO statement_terms (statement_terms, rowid, terms) VALUES ('delete', ?, ?)",
-                [n, _tokens(old, *texts)],
-            )
             self._db.run("UPDATE statements SET user_id = ? WHERE n = ?", [user, n])
-            self._index(n, user, *texts)
+            if indexed:
+                self._db.run(
+                    "INSERT INTO statement_terms (statement_terms, rowid, terms) VALUES ('delete', ?, ?)",
+                    [n, _tokens(old, *texts)],
+                )
+                self._count({old: -1})
+                self._index([(n, user, *texts)])
 
-    def _index(self, n: int, user: str | None, *texts: str | None) -> None:
-        self._db.run("INSERT INTO statement_terms (rowid, terms) VALUES (?, ?)", [n, _tokens(user, *texts)])
+    def _index(self, rows: Sequence[Row]) -> None:
+        """Each row is a statement's number, its user and its texts."""
+        sql = "INSERT INTO statement_terms (rowid, terms) VALUES (?, ?)"
+        self._db.run_many(sql, [(n, _tokens(user, *texts)) for n, user, *texts in rows])
+        self._count(Counter(row[1] for row in rows))
+
+    def _count(self, more: Mapping[str | None, int]) -> None:
+        self._db.run_many(
+            "INSERT INTO statement_counts VALUES (?, ?) "
+            "ON CONFLICT DO UPDATE SET statements = statements + excluded.statements",
+            [(_prefix(user), count) for user, count in more.items()],
+        )
 
     def of(self, operation: str) -> list[Statement]:
         rows = self._db.rows(f"SELECT {_COLUMNS} FROM {_FROM} WHERE s.operation = {N} ORDER BY s.n", [operation])
@@ -68,6 +93,15 @@ class Statements:
         )
         return [Statement(*row) for row in rows]
 
+    def same_from(self, users: Users, text: str, since: Micros, until: Micros, limit: int) -> list[Statement]:
+        """These users' statements of these very words, oldest first, however many others have said them too."""
+        sql = (
+            f"SELECT {_COLUMNS} FROM {_FROM} WHERE s.user_id IS ? AND digest = ? AND +at BETWEEN ? AND ? "
+            "ORDER BY +at LIMIT ?"
+        )
+        rows = (self._db.rows(sql, [user, key(plain(text)), since, until, limit]) for user in dict.fromkeys(users))
+        return sorted((Statement(*row) for found in rows for row in found), key=lambda statement: statement.at)
+
     def search(
         self, users: Users, any_of: Sequence[str], roles: Sequence[str], *, until: Micros = END_OF_TIME, limit: int
     ) -> list[Statement]:
@@ -75,6 +109,7 @@ class Statements:
         wanted = [word for word in dict.fromkeys(any_of) if word and '"' not in word][:_MAX_SEARCH_TERMS]
         if not wanted or not users:
             return []
+        self.index()
         query = " OR ".join(f'"{_prefix(user)}{word}"' for user in users for word in wanted)
         rows = self._db.rows(
             f"SELECT {_COLUMNS} FROM statement_terms t CROSS JOIN {_FROM} "
@@ -85,6 +120,7 @@ class Statements:
         return [Statement(*row) for row in rows if row[4] in users]
 
     def corpus(self, users: Users) -> Corpus:
+        self.index()
         return Corpus(self._db, users)
 
 
@@ -95,7 +131,8 @@ class Corpus:
         self._db = db
         self._users = users
         self._counts: dict[str, int] = {}
-        self.size: int = sum(db.value("SELECT count(*) FROM statements WHERE user_id IS ?", [user]) for user in users)
+        sql = "SELECT statements FROM statement_counts WHERE prefix = ?"
+        self.size: int = sum(db.value(sql, [_prefix(user)]) or 0 for user in users)
 
     def frequencies(self, terms: Collection[str]) -> Mapping[str, int]:
         sql = "SELECT doc FROM statement_vocabulary WHERE term = ?"

@@ -140,7 +140,8 @@ def _failed_in_background(audit: Audit, operation: Operation, change: Change) ->
     said = next((message.text for message in change.messages if message.role == "user"), "")
     if event is None or event.status != "failed" or audit.may_hide_sequel(operation):
         return
-    for statement in audit.graph.statements.same(said, operation.ended_at, END_OF_TIME, LOOK_ALIKES):
+    users = [operation.scope.user]
+    for statement in audit.graph.statements.same_from(users, said, operation.ended_at, END_OF_TIME, LOOK_ALIKES):
         again = audit.operation(statement.operation)
         if again.ok and again.scope.user == operation.scope.user and isinstance(again.detail, Change):
             return

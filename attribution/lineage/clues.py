@@ -33,7 +33,7 @@ _HISTORY_DEPTHS = (8, 2, 1)
 
 
 def of_text(kind: str, *texts: str | None) -> int:
-    return key(kind, *(plain(text or "") for text in texts))
+    return key(kind, *[plain(text or "") for text in texts])
 
 
 def of_memory(kind: str, place: Place, memory: str) -> int:

@@ -32,8 +32,10 @@ def _add_operation(graph: Graph, operation: Operation) -> None:
         versions.record_hits(graph, operation, operation.detail)
     elif isinstance(operation.detail, Change):
         versions.apply(graph, operation, operation.detail)
-    Matcher(graph, find_sources).link(operation.id)
-    record_statements(graph, operation)
+    # Over a third of all operations are embeddings that succeeded, which have no source and state nothing.
+    if not (isinstance(operation.detail, Embedding) and operation.ok):
+        Matcher(graph, find_sources).link(operation.id)
+        record_statements(graph, operation)
     graph.operations.add_clues(operation, clues.left_by(operation))
 
 

@@ -105,9 +105,10 @@ class Matcher:
 
     def options(self, sources: Iterable[Head], claim: int) -> list[Option]:
         """How available each source is. `claim` names what this operation wants, which each can give once."""
-        found: list[Option] = []
+        sources, found = list(sources), list[Option]()
+        claimed = self.graph.links.claiming([source.id for source in sources], claim) if sources else {}
         for source in sources:
-            takers = [link for link in self.graph.links.out_of(source.id) if link.claim == claim and link.other.ok]
+            takers = claimed.get(source.id, [])
             loose = all(link.guessed for link in takers)
             standing = Standing.FREE if not takers else Standing.LOOSE if loose else Standing.TAKEN
             found.append(Option(source, standing, takers))
@@ -201,7 +202,7 @@ class Matcher:
     def _assign(self, head: Head, scope: Scope, basis: Basis) -> None:
         graph = self.graph
         graph.operations.set_scope(head.id, scope, basis)
-        if scope.user != head.scope.user:
+        if scope.user != head.scope.user and head.kind != "embed":  # An embedding states nothing.
             graph.statements.move(head.id, scope.user)
         if head.id == self.me.id:
             self.me = graph.operations.head(head.id)

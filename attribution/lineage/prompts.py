@@ -294,6 +294,8 @@ def link_summaries(matcher: Matcher, haystack: Haystack) -> list[Head]:
 
 def _summaries_in(matcher: Matcher, haystack: Haystack) -> list[tuple[list[Head], Span]]:
     """Each summary that stands in the prompt, as the calls that wrote those words, and its place."""
+    if not matcher.graph.operations.has("summarize"):
+        return []
     writers: defaultdict[str, list[Head]] = defaultdict(list)
     for head in matcher.anchored(clues.probes("summary", haystack.lines()), within=matcher.me.started_at):
         if summary := matcher.graph.statements.text_of(head.id, "summary"):

@@ -6,11 +6,10 @@ import html
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from ...text import WORD, fold
+from ...text import ASCII_WORD, WORD, cached_if_short, fold
 
 _MIN_PREFIX_CHARS = 16
 """A shorter opening, such as "user likes to", is shared by too many memories to mark one."""
@@ -38,13 +37,14 @@ def _unescape(match: re.Match[str]) -> str:
     return character.ljust(len(match[0]), _FILLER if character.isalnum() else " ")
 
 
-def _tokens(text: str) -> Iterator[tuple[str, int, int]]:
-    for match in WORD.finditer(_ESCAPE.sub(_unescape, text)):
-        if word := fold(match[0].replace(_FILLER, "")):
-            yield word, match.start(), match.end()
+def _tokens(text: str) -> list[tuple[str, int, int]]:
+    text = _ESCAPE.sub(_unescape, text)
+    if text.isascii():
+        return [(match[0], *match.span()) for match in ASCII_WORD.finditer(text.lower())]
+    return [(word, *match.span()) for match in WORD.finditer(text) if (word := fold(match[0].replace(_FILLER, "")))]
 
 
-@lru_cache(maxsize=4096)
+@cached_if_short
 def needle(text: str) -> str:
     """The text's words, joined by single spaces."""
     return " ".join([word for word, _, _ in _tokens(text)])
@@ -53,7 +53,7 @@ def needle(text: str) -> str:
 class _Message:
     def __init__(self, index: int, text: str) -> None:
         self.index, self.text = index, text
-        self.tokens = list(_tokens(text))
+        self.tokens = _tokens(text)
         self.words = [word for word, _, _ in self.tokens]
         self.joined = f" {' '.join(self.words)} "
         self._gaps = [0, *accumulate(len(word) + 1 for word in self.words)]
@@ -93,6 +93,7 @@ class Haystack:
 
     def __init__(self, messages: Mapping[int, str]) -> None:
         self._messages = [_Message(index, text) for index, text in messages.items()]
+        self._words = "".join(message.joined for message in self._messages)
 
     def lines(self) -> Iterator[list[str]]:
         """The words of each message."""
@@ -113,7 +114,8 @@ class Haystack:
         """
         taken = list(reserved)
         placed: dict[int, Span] = {}
-        wanted = sorted(((needle(t), i) for i, t in enumerate(texts) if t), key=lambda pair: -len(pair[0]))
+        needles = ((needle(text), position) for position, text in enumerate(texts) if text)
+        wanted = sorted((pair for pair in needles if self._may_hold(pair[0])), key=lambda pair: -len(pair[0]))
         for search in (_Message.occurrences, _Message.openings):
             for words, position in wanted:
                 if words and position not in placed:
@@ -123,6 +125,10 @@ class Haystack:
                         placed[position] = span
                         taken.append(span)
         return placed
+
+    def _may_hold(self, words: str) -> bool:
+        """Whole or cut short, a text is there only if its opening is. This rules out most hits at once."""
+        return f" {words[:_MIN_PREFIX_CHARS]}" in self._words
 
 
 def contains(text: str, part: str) -> bool:

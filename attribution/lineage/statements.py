@@ -30,6 +30,8 @@ _ROLE_PREFIX = re.compile(r"\W*(?:(user|human)|(assistant|ai))\s*:", re.IGNORECA
 
 def record_statements(graph: Graph, operation: Operation) -> None:
     """Called once the operation is linked, since that tells what is repeated and what was pasted in."""
+    if isinstance(operation.detail, Search):
+        return
     blank = Statement(operation.id, "", "", operation.started_at, graph.operations.head(operation.id).scope.user)
     for statement, if_unseen in _texts(graph, operation, blank):
         if WORD.search(statement.text) and not (if_unseen and graph.statements.has(statement.user, statement.text)):

@@ -251,7 +251,7 @@ def _learn_from_everything(graph: Graph, operation: Operation, search: Search) -
     if search.filter is None and not search.hits:
         graph.memories.describe(CollectionSeen(search.place, "", empty=True), operation.started_at)
     whole = search.filter is None or (user is not None and len(list(search.filter.conditions())) == 1)
-    if whole and all(version.written_by for version in graph.memories.returned_by(operation.id)):
+    if whole and graph.memories.all_have_writers(operation.id):
         graph.operations.add_clues(operation, [watched_clue(user)])
     # Only a listing proves absence: an approximate search may overlook a record.
     if operation.kind == "read" and whole:

@@ -41,8 +41,8 @@ def birth_of(case: Case, part: Part, answers: int = _MAX_ANSWERS) -> Birth:
 
 
 def first_said(case: Case, text: str) -> Operation:
-    same = case.graph.statements.same(text, 0, case.answer.started_at, LOOK_ALIKES)
-    ids = [statement.operation for statement in same if statement.user == case.user and statement.role != "memory"]
+    same = case.graph.statements.same_from([case.user], text, 0, case.answer.started_at, LOOK_ALIKES)
+    ids = [statement.operation for statement in same if statement.role != "memory"]
     return case.graph.operations[ids[0]] if ids else case.answer
 
 

@@ -142,11 +142,9 @@ class Journey:
         return [call for call in calls if call.kind != "generate"] or calls
 
     def _given(self, source: Statement) -> list[Operation]:
-        same = self.graph.statements.same(source.text, source.at - STEP, source.at + LATER, LOOK_ALIKES)
-        ids = [
-            source.operation,
-            *(s.operation for s in same if s.user in (source.user, None) and s.role == source.role),
-        ]
+        span = source.at - STEP, source.at + LATER
+        same = self.graph.statements.same_from([source.user, None], source.text, *span, LOOK_ALIKES)
+        ids = [source.operation, *(s.operation for s in same if s.role == source.role)]
         if self.graph.operations.head(source.operation).kind == "generate":
             ids += [link.other.id for link in self.graph.links.out_of(source.operation)]
         operations = [self.graph.operations[id] for id in dict.fromkeys(ids)]

@@ -1,0 +1,88 @@
+"""What goes into the graph comes out again, and what repeats is kept once."""
+
+import random
+
+import pytest
+from memtap.model import Extraction, Hit, Message, ModelCall, Scope, Search, Statement
+from memtap.store import Recording
+
+from tests.support.traffic import STORE, said
+
+
+def noise(seed, words=8):
+    rng = random.Random(seed)
+    return " ".join(f"{rng.getrandbits(32):x}" for _ in range(words))
+
+
+INSTRUCTIONS = Message("system", "\n".join(noise(line) for line in range(100)))
+HITS = tuple(Hit(f"m{n}", noise(n, 40), n / 7, Scope("ada"), n) for n in range(40))
+
+
+def extraction(text):
+    return ModelCall("model", (INSTRUCTIONS, *said(text)), extraction=Extraction("add", said(text)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "detail"),
+    [
+        ("retrieve", Search(STORE, (*HITS, Hit("bare"), HITS[0]), query="é한🙂")),
+        ("retrieve", Search(STORE)),
+        ("extract", extraction("I keep bees.")),
+        ("extract", extraction(noise("long", 5000))),
+        ("generate", ModelCall("model", said("Hello"))),
+        ("generate", ModelCall("model", (INSTRUCTIONS, *said("Hello")))),
+    ],
+)
+def test_another_process_reads_a_payload_as_it_was_written(traffic, kind, detail):
+    ids = [traffic.add(kind, detail), traffic.add(kind, detail)]
+
+    with Recording.open(traffic.recording.journal.path) as other:
+        assert [other.graph.operations[id].detail for id in ids] == [detail, detail]
+
+
+def graph_bytes(path):
+    return path.with_suffix(".db.graph").stat().st_size
+
+
+def test_a_memory_is_kept_once_however_often_it_is_returned(traffic):
+    searches, path = 200, traffic.recording.journal.path
+    for _ in range(searches):
+        traffic.add("retrieve", Search(STORE, HITS))
+    traffic.recording.close()
+
+    assert graph_bytes(path) < 0.25 * searches * sum(len(hit.text) for hit in HITS)
+
+
+def found(graph, user):
+    texts = [statement.text for statement in graph.statements.search([user], ["bee"], ["user"], limit=5)]
+    return texts, graph.statements.corpus([user]).size
+
+
+@pytest.mark.parametrize("already_indexed", [False, True])
+def test_a_statement_moves_to_its_user_in_the_index_too(traffic, already_indexed):
+    graph, operation = traffic.graph, traffic.embed("anything")
+    with graph.writing():
+        graph.statements.add(Statement(operation, "user", "I keep bees.", 0, "ada"))
+        if already_indexed:
+            assert found(graph, "ada") == (["I keep bees."], 1)
+        graph.statements.move(operation, "bob")
+
+    assert (found(graph, "ada"), found(graph, "bob")) == (([], 0), (["I keep bees."], 1))
+
+
+def test_a_failed_block_leaves_nothing_in_the_index_and_a_reader_nothing_to_write(traffic):
+    graph, operation = traffic.graph, traffic.embed("anything")
+
+    def fail():
+        with graph.writing():
+            graph.statements.add(Statement(operation, "user", "Bees scare me.", 0, "ada"))
+            found(graph, "ada")
+            raise KeyError
+
+    with graph.writing():
+        graph.statements.add(Statement(operation, "user", "I keep bees.", 0, "ada"))
+        with pytest.raises(KeyError):
+            fail()
+
+    with Recording.open(traffic.recording.journal.path) as other, graph.writing():
+        assert found(other.graph, "ada") == (["I keep bees."], 1)
