@@ -1,7 +1,8 @@
 """Every text in the call in which it was new, with a full-text index.
 
 Each indexed term is prefixed with a hash of its user. A search therefore reads one user's part of
-the index, and costs the same however many other users there are.
+the index, and costs the same however many other users there are. In a long history it weighs the matches
+by the index alone, and loads only the best.
 
 Statements enter the index in bulk, at the end of a transaction or before a search. FTS5 writes a
 segment at every savepoint, so indexing them one by one would cost several times as much.
@@ -9,19 +10,31 @@ segment at every savepoint, so indexing them one by one would cost several times
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
+
+import msgspec
 
 from ..model import END_OF_TIME, Micros, Statement
 from ..text import key, plain, terms
 from .database import Database, Row, marks
-from .graph_schema import N
+from .graph_schema import N, as_json
 
 _COLUMNS = "o.id, s.role, s.text, s.at, s.user_id, s.speaker, s.replies_to, s.memory"
 _FROM = "statements s JOIN operations o ON o.n = s.operation"
 _MAX_SEARCH_TERMS = 200
 _INDEXED = "(SELECT indexed FROM progress)"
 _INDEX_BATCH = 2000
+_RANKED_IN_FULL = 3000
+"""Up to this many matches are all loaded and ranked, which costs ten times as much for each as weighing it."""
+_SHORTLISTED = 3
+"""Beyond that, so many are loaded for each that is wanted."""
+_LENGTH_PENALTY = 0.7
+"""What BM25's usual constants come to, for a term that occurs once."""
+
+_decode_numbers = msgspec.json.Decoder(list[int]).decode
 
 Users = Sequence[str | None]
 """None stands for texts of no known user, such as shared documents."""
@@ -110,14 +123,41 @@ class Statements:
         if not wanted or not users:
             return []
         self.index()
-        query = " OR ".join(f'"{_prefix(user)}{word}"' for user in users for word in wanted)
-        rows = self._db.rows(
-            f"SELECT {_COLUMNS} FROM statement_terms t CROSS JOIN {_FROM} "
-            f"WHERE statement_terms MATCH ? AND s.n = t.rowid AND s.at <= ? AND s.role IN ({marks(roles)}) "
-            "ORDER BY bm25(statement_terms), s.n LIMIT ?",
-            [query, until, *roles, limit],
-        )
+        holders = self._holders([f'"{_prefix(user)}{word}"' for user in users for word in wanted])
+        if not holders:
+            return []
+        if sum(map(len, holders.values())) <= _RANKED_IN_FULL:
+            rows = self._db.rows(
+                f"SELECT {_COLUMNS} FROM statement_terms t CROSS JOIN {_FROM} "
+                f"WHERE statement_terms MATCH ? AND s.n = t.rowid AND s.at <= ? AND s.role IN ({marks(roles)}) "
+                "ORDER BY bm25(statement_terms), s.n LIMIT ?",
+                [" OR ".join(holders), until, *roles, limit],
+            )
+        else:
+            rows = self._heaviest(_weights(holders.values(), self.corpus(users).size), roles, until, limit)
         return [Statement(*row) for row in rows if row[4] in users]
+
+    def _holders(self, phrases: Sequence[str]) -> dict[str, list[int]]:
+        """The statements that hold each phrase, where any do. This reads the index alone."""
+        rows = self._db.rows(
+            "SELECT value, (SELECT group_concat(rowid) FROM statement_terms WHERE statement_terms MATCH value) "
+            "FROM json_each(?)",
+            [as_json(phrases)],
+        )
+        return {phrase: _decode_numbers(f"[{numbers}]") for phrase, numbers in rows if numbers}
+
+    def _heaviest(self, weights: Mapping[int, float], roles: Sequence[str], until: Micros, limit: int) -> list[Row]:
+        """Loads only a shortlist, and ranks that by length too: a long text may hold the terms by chance."""
+        ranked, wanted = sorted(weights, key=weights.__getitem__, reverse=True), _SHORTLISTED * limit
+        sql = (
+            f"SELECT s.n, {_COLUMNS} FROM json_each(?) CROSS JOIN {_FROM} "
+            f"WHERE s.n = value AND s.at <= ? AND s.role IN ({marks(roles)})"
+        )
+        pages = (as_json(ranked[start : start + wanted]) for start in range(0, len(ranked), wanted))
+        shortlist = list(islice((row for page in pages for row in self._db.rows(sql, [page, until, *roles])), wanted))
+        usual = 1 + sum(len(row[3]) for row in shortlist) / max(1, len(shortlist))
+        shortlist.sort(key=lambda row: (-weights[row[0]] / (1 + _LENGTH_PENALTY * len(row[3]) / usual), row[0]))
+        return [row[1:] for row in shortlist[:limit]]
 
     def corpus(self, users: Users) -> Corpus:
         self.index()
@@ -140,6 +180,17 @@ class Corpus:
             if term not in self._counts:
                 self._counts[term] = sum(self._db.value(sql, [_prefix(user) + term]) or 0 for user in self._users)
         return {term: self._counts[term] for term in terms}
+
+
+def _weights(holders: Iterable[list[int]], size: int) -> dict[int, float]:
+    """For each statement, the summed rarity of the terms that it holds."""
+    weights: dict[int, float] = {}
+    for numbers in holders:
+        rarity = math.log(1 + size / len(numbers))
+        also = {n: weights[n] + rarity for n in weights.keys() & numbers}
+        weights |= dict.fromkeys(numbers, rarity)
+        weights |= also
+    return weights
 
 
 def _prefix(user: str | None) -> str:

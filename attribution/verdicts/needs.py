@@ -24,7 +24,7 @@ _CLAUSES = re.compile(r"[,;:()—]|\.\s| (?=(?:and|or|since|because|while|so) )"
 
 def needed_facts(case: Case, whole: Fact) -> list[Journey]:
     as_one = Journey(case, whole)
-    parts = [Journey(case, part) for part in case.judge.split(whole)]
+    parts = [as_one if part == whole else Journey(case, part) for part in case.judge.split(whole)]
     firm = [part for part in parts if part.source and part.source.carries]
     if len(parts) > 1 and len(firm) == len(parts):
         return parts

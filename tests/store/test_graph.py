@@ -4,7 +4,7 @@ import random
 
 import pytest
 from memtap.model import Extraction, Hit, Message, ModelCall, Scope, Search, Statement
-from memtap.store import Recording
+from memtap.store import Recording, statements
 
 from tests.support.traffic import STORE, said
 
@@ -86,3 +86,22 @@ def test_a_failed_block_leaves_nothing_in_the_index_and_a_reader_nothing_to_writ
 
     with Recording.open(traffic.recording.journal.path) as other, graph.writing():
         assert found(other.graph, "ada") == (["I keep bees."], 1)
+
+
+def test_in_a_long_history_a_search_still_ranks_by_rarity_then_by_brevity(traffic, monkeypatch):
+    monkeypatch.setattr(statements, "_RANKED_IN_FULL", 10)
+    graph, operation = traffic.graph, traffic.embed("anything")
+    best = ["I keep bees.", "My sister loves music.", f"My sister loves music, {noise('tail', 2)}"]
+    with graph.writing():
+        for n in range(40):
+            for text in (f"My sister is {n}.", f"Music number {n}."):
+                graph.statements.add(Statement(operation, "user", text, 0, "ada"))
+            graph.statements.add(Statement(operation, "memory", "Sister, music and bees", 0, "bob"))
+            graph.statements.add(Statement(operation, "memory", "Sister and music", 0, "ada"))
+            graph.statements.add(Statement(operation, "user", "Later, sister and music.", 9, "ada"))
+        for text in reversed(best):
+            graph.statements.add(Statement(operation, "user", text, 0, "ada"))
+
+    matches = graph.statements.search(["ada"], ["sister", "music", "bee", "absent"], ["user"], until=5, limit=3)
+
+    assert [statement.text for statement in matches] == best
