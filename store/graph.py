@@ -128,11 +128,15 @@ class Graph:
         self._db.run("INSERT INTO unread VALUES (?, ?, ?, ?, ?, ?)", row)
         self._db.run("UPDATE progress SET unread = unread + 1")
 
-    def unread(self, since: Micros, until: Micros, limit: int) -> list[Unread]:
-        """Those that could have changed or searched something, so no GET or HEAD."""
+    def unread(self, since: Micros, until: Micros, limit: int, *, failed: bool = False) -> list[Unread]:
+        """Those that could have changed or searched something, so no GET or HEAD.
+
+        With `failed`, calls to APIs that memtap does not know are left out.
+        """
+        which = "AND reason != 'unrecognised'" if failed else ""
         sql = (
             "SELECT * FROM unread WHERE started_at BETWEEN ? AND ? AND method NOT IN ('GET', 'HEAD', 'OPTIONS') "
-            "ORDER BY started_at LIMIT ?"
+            f"{which} ORDER BY started_at LIMIT ?"
         )
         return [Unread(*row) for row in self._db.rows(sql, [since, until, limit])]
 

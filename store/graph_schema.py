@@ -35,6 +35,7 @@ GRAPH_SCHEMA = f"""
         reason TEXT NOT NULL
     ) WITHOUT ROWID;
     CREATE INDEX unread_by_time ON unread (started_at);
+    CREATE INDEX failures_by_time ON unread (started_at) WHERE reason != 'unrecognised';
 
     CREATE TABLE operations (
         n INTEGER PRIMARY KEY,

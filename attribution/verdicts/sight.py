@@ -31,11 +31,12 @@ _REASONS = {
 
 
 def gaps(graph: Graph, since: Micros, until: Micros) -> list[str]:
+    """A call that was recorded but could not be derived hides as much as one that was lost."""
     return [
         f"The recording has a gap from {_clock(gap.started_at)} to {_clock(gap.ended_at)}: {_REASONS[gap.reason]}."
         for gap in graph.gaps()
         if gap.started_at <= until and gap.ended_at >= since
-    ][:3]
+    ][:3] + unread(graph, since, until, failed=True)
 
 
 def pause(graph: Graph, since: Micros, until: Micros) -> str | None:
@@ -50,15 +51,15 @@ def interruption(case: Case) -> str | None:
     return next(iter(gaps(case.graph, 0, case.read_at)), None) or pause(case.graph, 0, case.read_at)
 
 
-def unread(graph: Graph, since: Micros, until: Micros) -> list[str]:
+def unread(graph: Graph, since: Micros, until: Micros, *, failed: bool = False) -> list[str]:
     return [
         f"memtap could not read {call.method} {call.path} on the route {call.route} ({call.reason.replace('_', ' ')})."
-        for call in graph.unread(since, until, limit=1)
+        for call in graph.unread(since, until, limit=1, failed=failed)
     ]
 
 
 def around(graph: Graph, since: Micros, until: Micros) -> list[str]:
-    return gaps(graph, since, until) + unread(graph, since, until)
+    return list(dict.fromkeys(gaps(graph, since, until) + unread(graph, since, until)))
 
 
 def hidden_handover(case: Case, source: Statement) -> list[str]:
