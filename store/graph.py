@@ -19,7 +19,7 @@ from .operations import Operations
 from .statements import Statements
 from .survey import Survey
 
-_CACHE_KIB = 32_000
+_CACHE_KIB = 24_000
 
 
 class Unread(Value, frozen=True):

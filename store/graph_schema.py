@@ -117,6 +117,7 @@ GRAPH_SCHEMA = f"""
     );
     CREATE INDEX versions_by_memory ON versions (memory, place, since);
     CREATE INDEX versions_by_user ON versions (user_id, place, since);
+    CREATE INDEX versions_by_place ON versions (place);
     CREATE INDEX versions_by_writer ON versions (written_by, user_id);
     CREATE TABLE hits (
         search INTEGER NOT NULL REFERENCES operations,

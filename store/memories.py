@@ -103,13 +103,11 @@ class Memories:
             [END_OF_TIME, changed.memory, changed.place.store, changed.place.collection, changed.since],
         )
 
-    def history(self, memory: str, place: Place | None = None) -> list[Version]:
-        """Oldest first. Without a place: of every memory that has this id."""
-        if place is None:
-            return self._versions("v.memory = ? ORDER BY v.since, v.n", [memory])
-        return self._versions(
-            f"v.memory = ? AND v.place = {_PLACE} ORDER BY v.since, v.n", [memory, place.store, place.collection]
-        )
+    def history(self, memory: str, place: Place | None = None, *, last: int = -1) -> list[Version]:
+        """Oldest first; all, or only the last few. Without a place: of every memory that has this id."""
+        there, where = ("", []) if place is None else (f"AND v.place = {_PLACE}", [place.store, place.collection])
+        newest = self._versions(f"v.memory = ? {there} ORDER BY v.since DESC, v.n DESC LIMIT ?", [memory, *where, last])
+        return newest[::-1]
 
     def live(self, at: Micros, *, user: str | None = None, place: Place | None = None) -> list[Version]:
         """The memories live at that moment, oldest first; everyone's and everywhere, unless narrowed."""

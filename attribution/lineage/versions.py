@@ -35,9 +35,9 @@ _PUT_BACK = 5 * SECOND
 new text in between."""
 
 
-def history_of(graph: Graph, place: Place, memory: str) -> list[Version]:
+def history_of(graph: Graph, place: Place, memory: str, *, last: int = -1) -> list[Version]:
     """A memory API and the vector store behind it know one memory by one id."""
-    return graph.memories.history(memory, place if place.collection else None)
+    return graph.memories.history(memory, place if place.collection else None, last=last)
 
 
 def first_written(graph: Graph, version: Version) -> Version:
@@ -67,9 +67,8 @@ def watched_clue(user: str | None) -> int:
 
 def classify(graph: Graph, operation: Operation, change: Change) -> Operation:
     """Settle what the call amounts to, given the memory's state before it."""
-    history = history_of(graph, change.place, change.memory) if change.memory else []
-    before = [version for version in history if not _happened_during(graph, version, operation)]
-    current = before[-1] if before and before[-1].live else None
+    before = _version_before(graph, operation, change.place, change.memory) if change.memory else None
+    current = before if before and before.live else None
     collection = graph.memories.collection(change.place)
     absent = current is None and bool(before or collection.empty_at is not None)
     ignored = None
@@ -83,9 +82,19 @@ def classify(graph: Graph, operation: Operation, change: Change) -> Operation:
         ignored = f"the record does not pass the call's filter ({change.filter})"
     if current and operation.scope.user is None and current.scope.user is not None:
         operation = replace(operation, scope=current.scope, basis="linked")
-    replaces = (change.mode == "upsert" and current) or (before and _puts_back(graph, operation, change, before[-1]))
+    replaces = (change.mode == "upsert" and current) or (before and _puts_back(graph, operation, change, before))
     kind = "update" if replaces else operation.kind
     return replace(operation, kind=kind, detail=replace(change, ignored=ignored if operation.ok else None))
+
+
+def _version_before(graph: Graph, operation: Operation, place: Place, memory: str) -> Version | None:
+    """It is nearly always the newest, and a profile that is rewritten at every turn has thousands."""
+    for last in (1, -1):
+        history = history_of(graph, place, memory, last=last)
+        earlier = (version for version in reversed(history) if not _happened_during(graph, version, operation))
+        if (found := next(earlier, None)) or not history:
+            return found
+    return None
 
 
 def _puts_back(graph: Graph, operation: Operation, change: Change, last: Version) -> bool:
@@ -137,7 +146,7 @@ def _pinned_user(detail: Change | Search) -> str | None:
 
 
 def _change_memory(graph: Graph, operation: Operation, change: Change, place: Place, memory: str) -> None:
-    history = history_of(graph, place, memory)
+    history = history_of(graph, place, memory, last=2)
     last = history[-1] if history else None
     version = _next_version(operation, change, last, last.place if last else place, memory)
     if version is None:

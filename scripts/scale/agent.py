@@ -73,10 +73,10 @@ class Agent:
             else:
                 self.delete(added[0])
 
-    def answer(self, question: str, reply: str, *, first: str = "", without: str = "") -> tuple[str, str]:
+    def answer(self, question: str, reply: str, **placed: str) -> tuple[str, str]:
         """A search, then a prompt with its best hits. Returns the ids of both."""
         self.now += self.rng.randint(5 * SECOND, 60 * SECOND)
-        search, hits = self._search(question, _SEARCH_HITS, first, without)
+        search, hits = self._search(question, _SEARCH_HITS, **placed)
         notes = "".join(f"- {hit['data']}\n" for hit in hits[:_IN_PROMPT])
         system = f"You are a helpful assistant. Answer from the memories.\nUser memories:\n{notes}"
         return search, self.chat([("system", system), ("user", question)], reply)
@@ -137,11 +137,15 @@ class Agent:
         self._call("openai", "/v1/embeddings", request, response, SECOND // 5)
         return [array("f", vector) for vector in vectors]
 
-    def _search(self, query: str, limit: int, first: str = "", without: str = "") -> tuple[str, list[Record]]:
+    def _search(
+        self, query: str, limit: int, first: str = "", last: str = "", without: str = ""
+    ) -> tuple[str, list[Record]]:
         """The ranking is chance: no verdict rests on whether it is a good one."""
         [vector] = self._embed([query])
         drawn = self.rng.sample(list(self.memories), min(limit + 1, len(self.memories)))
-        ids = [id for id in dict.fromkeys([first, *drawn]) if id and id != without][:limit]
+        ids = [id for id in dict.fromkeys([first, *drawn]) if id not in ("", last, without)][:limit]
+        if last:
+            ids[-1] = last
         hits = [self.memories[id] for id in ids]
         request = {"query_embeddings": [vector.tolist()], "n_results": limit, "where": {"user_id": self.user}}
         distances = sorted(round(self.rng.uniform(0.4, 1.6), 7) for _ in ids)

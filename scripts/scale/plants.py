@@ -1,4 +1,8 @@
-"""Faults planted in one user's history. They are told in words that the rest of that history is full of."""
+"""Faults planted in one user's history.
+
+Most are told in words that the rest of that history is full of, so that the index has the most to read. One is told in
+rarer words, where a longer history gives the judge more to read.
+"""
 
 from __future__ import annotations
 
@@ -50,10 +54,12 @@ class History:
         dropped, _ = self._tell("I work as a locksmith during the week.")
         guess = "You drive a yellow Saab, I would say."
         passed_off, [car] = self._tell("Guess what I drive.", "User drives a yellow Saab", reply=guess)
+        kept, [camera] = self._tell("The museum camera is a Leica.", "The museum camera is a Leica")
         deletion = agent.delete(food)
         yield from self._fill(self._memories)
 
         self._ask("What is my new dog called?", "Biscuit", "retrieval", named, without=dog)
+        self._ask("What make is the museum camera?", "Leica", "context", kept, last=camera)
         self._ask("What is my favourite food?", "moussaka", "deletion", liked, deletion)
         self._ask("What do I work as during the week?", "a locksmith", "extraction", dropped, dropped)
         self._ask("Which language does my friend speak at home?", "Hungarian", "not_seen", None)
@@ -81,5 +87,5 @@ class History:
         **hits: str,
     ) -> None:
         search, answer = self._agent.answer(question, reply, **hits)
-        cause = {"retrieval": search, "response": answer}.get(stage, cause)
+        cause = {"retrieval": search, "context": answer, "response": answer}.get(stage, cause)
         self.plants.append(Plant(self._agent.user, answer, question, expected, stage, cause, told))

@@ -81,3 +81,17 @@ def test_a_claim_goes_back_to_the_users_own_words_however_many_said_them_first(t
     answer = traffic.chat([*said(TOLD, "Oh dear."), *said(QUESTION)], "You are allergic to peanuts.", user="ada")
 
     assert traffic.explain(answer).origin.operation.id == first
+
+
+def test_rewriting_a_memory_loads_only_its_last_versions(traffic, monkeypatch):
+    for number in range(30):
+        traffic.write("ada", "profile", f"Profile number {number}", mode="upsert")
+    loaded, history = [], traffic.graph.memories.history
+    monkeypatch.setattr(
+        traffic.graph.memories, "history", lambda *a, **k: loaded.append(history(*a, **k)) or loaded[-1]
+    )
+
+    update = traffic.write("ada", "profile", "The last profile", mode="upsert")
+
+    assert 0 < sum(map(len, loaded)) < 5
+    assert (traffic[update].kind, traffic.beliefs("ada")) == ("update", {"profile": "The last profile"})
