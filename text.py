@@ -31,7 +31,12 @@ _CACHED_TEXTS, _CACHED_CHARS = 4096, 500
 def cached_if_short(function: Callable[[str], str]) -> Callable[[str], str]:
     """Memories and questions come again and again. Longer texts would make the cache large."""
     cached = lru_cache(_CACHED_TEXTS)(function)
-    return wraps(function)(lambda text: cached(text) if len(text) <= _CACHED_CHARS else function(text))
+
+    @wraps(function)
+    def either(text: str) -> str:
+        return cached(text) if len(text) <= _CACHED_CHARS else function(text)
+
+    return either
 
 
 def fold(word: str) -> str:

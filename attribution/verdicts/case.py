@@ -187,7 +187,10 @@ class Case:
         return self.graph.statements.corpus(self.users)
 
     def rule(self, fact: Fact, passages: Sequence[Passage]) -> list[Ruling]:
-        return self.judge.rule(fact, passages, self.corpus) if passages else []
+        """A message is on record twice, as said and as handed to memory, and is judged once."""
+        unique = list(dict.fromkeys(passages))
+        rulings = dict(zip(unique, self.judge.rule(fact, unique, self.corpus) if unique else [], strict=True))
+        return [rulings[passage] for passage in passages]
 
     def content(self, text: str) -> set[str]:
         """The text's terms, less those that say nothing by themselves."""
