@@ -137,15 +137,11 @@ class Agent:
         self._call("openai", "/v1/embeddings", request, response, SECOND // 5)
         return [array("f", vector) for vector in vectors]
 
-    def _search(
-        self, query: str, limit: int, first: str = "", last: str = "", without: str = ""
-    ) -> tuple[str, list[Record]]:
+    def _search(self, query: str, limit: int, first: str = "", without: str = "") -> tuple[str, list[Record]]:
         """The ranking is chance: no verdict rests on whether it is a good one."""
         [vector] = self._embed([query])
         drawn = self.rng.sample(list(self.memories), min(limit + 1, len(self.memories)))
-        ids = [id for id in dict.fromkeys([first, *drawn]) if id not in ("", last, without)][:limit]
-        if last:
-            ids[-1] = last
+        ids = [id for id in dict.fromkeys([first, *drawn]) if id not in ("", without)][:limit]
         hits = [self.memories[id] for id in ids]
         request = {"query_embeddings": [vector.tolist()], "n_results": limit, "where": {"user_id": self.user}}
         distances = sorted(round(self.rng.uniform(0.4, 1.6), 7) for _ in ids)

@@ -59,7 +59,7 @@ class History:
         yield from self._fill(self._memories)
 
         self._ask("What is my new dog called?", "Biscuit", "retrieval", named, without=dog)
-        self._ask("What make is the museum camera?", "Leica", "context", kept, last=camera)
+        self._ask("What make is the museum camera?", "Leica", "retrieval", kept, without=camera)
         self._ask("What is my favourite food?", "moussaka", "deletion", liked, deletion)
         self._ask("What do I work as during the week?", "a locksmith", "extraction", dropped, dropped)
         self._ask("Which language does my friend speak at home?", "Hungarian", "not_seen", None)
@@ -87,5 +87,5 @@ class History:
         **hits: str,
     ) -> None:
         search, answer = self._agent.answer(question, reply, **hits)
-        cause = {"retrieval": search, "context": answer, "response": answer}.get(stage, cause)
+        cause = {"retrieval": search, "response": answer}.get(stage, cause)
         self.plants.append(Plant(self._agent.user, answer, question, expected, stage, cause, told))

@@ -17,7 +17,8 @@ class Query(NamedTuple):
 
 def explaining(plants: Sequence[Plant]) -> Iterator[Query]:
     for plant in plants:
-        yield _explain(f"`explain`: {plant.stage if plant.expected else 'backward'}", plant, plant.answer)
+        name = f"{plant.stage}, {plant.expected}" if plant.expected else "backward"
+        yield _explain(f"`explain`: {name}", plant, plant.answer)
 
 
 def everything(oldest: Sequence[Plant], newest: Sequence[Plant], memories: int) -> Iterator[Query]:
