@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +30,7 @@ class Bench:
     operations: Sizes
     memories: Sizes
     turns: Sizes
+    wrong: list[str] = field(default_factory=list[str])
 
     def path(self, name: str, size: int) -> Path:
         return self.folder / f"{name}-{size}-seed{self.seed}.db"
@@ -103,7 +104,11 @@ def _timed(bench: Bench, paths: list[Path], asked: Iterable[Iterable[Query]]) ->
         row = [pair[0].name]
         for measure in (measures.in_process, *[measures.whole_command] * bench.commands):
             sides = (partial(measure, path, query) for path, query in zip(paths, pair, strict=True))
-            row += measures.in_turns(bench.rounds, *sides).cells()
+            try:
+                row += measures.in_turns(bench.rounds, *sides).cells()
+            except measures.WrongResultError as error:
+                row += ["wrong"] * 3
+                bench.wrong.append(str(error))
         yield row
 
 
@@ -128,6 +133,8 @@ def cli(folder: Path, parts: tuple[str, ...], **settings: object) -> None:
     bench = Bench(folder, **settings)  # pyright: ignore[reportArgumentType]
     for part in parts or PARTS:
         click.echo(PARTS[part](bench) + "\n")
+    if bench.wrong:
+        raise RuntimeError("\n".join(dict.fromkeys(bench.wrong)))
 
 
 def main() -> None:

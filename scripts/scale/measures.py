@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import resource
+import shlex
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -28,6 +29,10 @@ from .recordings import cohort, end_of, record
 
 _ROUND_USERS = 5
 _COMMANDS = ("explain", "browse", "upkeep")
+
+
+class WrongResultError(RuntimeError):
+    """A command printed something else than it must, so its time does not count."""
 
 
 class Pair(NamedTuple):
@@ -115,7 +120,7 @@ def _derive(db: Path) -> str:
 
 def _confirm(db: Path, query: Query, output: str) -> None:
     if not query.is_right(json.loads(output)):
-        raise RuntimeError(f"The result is wrong, so its time does not count: memtap {query.arguments} on {db}")
+        raise WrongResultError(f"The result is wrong: memtap {shlex.join([*query.arguments, '--db', str(db)])}")
 
 
 def _children_seconds() -> float:

@@ -17,6 +17,7 @@ from .language import STOCK_QUESTIONS
 _MEMORIES = 80
 """More than a search returns, so that one can be left out."""
 _FACTS_A_TURN = 3
+_GUESS = "You keep a tortoise in the garden."
 _UNSURE = "I am not sure about that."
 
 
@@ -52,8 +53,7 @@ class History:
         named, [dog] = self._tell("My new dog is called Biscuit.", "User's new dog is called Biscuit")
         liked, [food] = self._tell("My favourite food is moussaka.", "User's favourite food is moussaka")
         dropped, _ = self._tell("I work as a locksmith during the week.")
-        guess = "You drive a yellow Saab, I would say."
-        passed_off, [car] = self._tell("Guess what I drive.", "User drives a yellow Saab", reply=guess)
+        passed_off, [pet] = self._tell("Have a guess.", "User keeps a tortoise in the garden", reply=_GUESS)
         kept, [camera] = self._tell("The museum camera is a Leica.", "The museum camera is a Leica")
         deletion = agent.delete(food)
         yield from self._fill(self._memories)
@@ -63,7 +63,7 @@ class History:
         self._ask("What is my favourite food?", "moussaka", "deletion", liked, deletion)
         self._ask("What do I work as during the week?", "a locksmith", "extraction", dropped, dropped)
         self._ask("Which language does my friend speak at home?", "Hungarian", "not_seen", None)
-        self._ask(STOCK_QUESTIONS[0], None, "extraction", passed_off, passed_off, "You drive a yellow Saab.", first=car)
+        self._ask(STOCK_QUESTIONS[0], None, "extraction", passed_off, passed_off, _GUESS, first=pet)
         self._ask("Which city did my sister move to?", "Trondheim", "response", moved, None, "To Oslo.", first=city)
         yield agent.take()
 
