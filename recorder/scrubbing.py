@@ -6,6 +6,7 @@ so a new one needs a sign there. Each takes linear time and constant memory on a
 
 from __future__ import annotations
 
+import io
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -102,12 +103,15 @@ _ONE_SPELLING = re.compile(rb"[\w.~-]*")
 
 def redact(data: bytes, spans: Iterable[Span]) -> bytes:
     """The spans are in order and apart. `re.sub` would hold a hundred bytes for each until the end."""
-    kept, position = bytearray(), 0
+    kept, view, position = io.BytesIO(), memoryview(data), 0
     for start, end in spans:
-        kept += data[position:start]
-        kept += REDACTED
+        kept.write(view[position:start])
+        kept.write(REDACTED)
         position = end
-    return b"".join((kept, memoryview(data)[position:])) if kept else data
+    if not position:
+        return data
+    kept.write(view[position:])
+    return kept.getvalue()
 
 
 def scrub_shapes(data: bytes) -> bytes:
