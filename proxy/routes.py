@@ -92,6 +92,8 @@ def _route(name: str, url: str) -> Route:
         raise ValueError("the host or port in its URL is not valid") from None
     if not host:
         raise ValueError("its URL has no host, or no port after '@'")
+    if re.search(r"[\[\]]", host):
+        raise ValueError("the host or port in its URL is not valid")
     if "@" in parts.path or _ADDRESS_THEN_AT.match(parts.netloc):
         raise ValueError("what follows '@' must be a port number (in a path, write '@' as %40)")
     authority = f"[{host}]" if ":" in host else host
