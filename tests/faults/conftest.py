@@ -4,8 +4,8 @@ from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import pytest
-
 from memtap.store import Journal
+
 from tests.faults.peers import Backend
 from tests.faults.ways import WAYS, Tail, Way
 from tests.proxy.intercepting import trusting

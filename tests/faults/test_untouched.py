@@ -8,8 +8,8 @@ import openai
 import pytest
 import requests
 import zstandard
-
 from memtap.proxy.call import MAX_BODY_BYTES
+
 from tests.faults.peers import MEGABYTE
 from tests.faults.ways import in_each_mode, only, over_http1
 from tests.proxy.wire import LAST_CHUNK, PATIENCE, chunk

@@ -8,9 +8,9 @@ import httpx
 import openai
 import pytest
 from click.testing import CliRunner
-
 from memtap.cli.main import cli
 from memtap.model import now
+
 from tests.faults.peers import Http1Client, Http2Client
 from tests.proxy.intercepting import needs_mitmproxy, through, trust_of
 from tests.proxy.wire import PATIENCE, connect, eventually
