@@ -83,7 +83,7 @@ class Passage(Handler):
             self._upstream.write(data)
             self._unsent, self._delay = b"", perf_counter() - client.heard_at
         elif self._upstream:
-            self._upstream.write_more(data)
+            self._upstream.write(data)
         elif self._connecting:
             self._unsent = data
             if len(data) > _BYTES_WHILE_CONNECTING:
@@ -191,7 +191,7 @@ class Passage(Handler):
         if upstream := self._upstream:
             self._upstream, reader = None, upstream.reader
             said_more = upstream.garbled or reader.messages or reader.amid_head
-            if reusable and self._response and self._response.keep_alive and upstream.has_sent_all() and not said_more:
+            if reusable and self._response and self._response.keep_alive and not (said_more or upstream.full):
                 self._lane.pool.give_back(upstream)
             else:
                 upstream.leave()

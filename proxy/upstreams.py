@@ -11,7 +11,7 @@ import socket
 import ssl
 from contextlib import suppress
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import aiohappyeyeballs
 from httptools import HttpParserError
@@ -28,8 +28,6 @@ _ADDRESS_SECONDS = 10
 _NEXT_ADDRESS_SECONDS = 0.25
 """As RFC 8305 advises, so that a host whose IPv6 address is dead costs no more than this."""
 _UNREAD_BYTES = 256 * 1024
-_READING_SECONDS = 0.002
-"""Enough for the event loop to read what is waiting."""
 
 _Addresses = list[tuple[socket.AddressFamily, socket.SocketKind, int, str, Any]]
 
@@ -49,32 +47,13 @@ class Upstream(Side):
         self.garbled = False
         self.heard_at = 0.0
         self._news = select.poll()
-        self._put_off = bytearray()
 
     def is_untouched(self) -> bool:
         """Ask the system, which may know of a close that the event loop has not come to yet."""
         return self.open and not self._news.poll(0)
 
-    def has_sent_all(self) -> bool:
-        return not (self.full or self._put_off)
-
-    def write_more(self, data: bytes) -> None:
-        """A server that refuses an upload answers and closes. One more write would fail, and lose the answer."""
-        if self._put_off:
-            self._put_off += data
-        elif data and self._news.poll(0):
-            self._put_off += data
-            asyncio.get_running_loop().call_later(_READING_SECONDS, self._catch_up)
-        else:
-            self.write(data)
-
-    def _catch_up(self) -> None:
-        data, self._put_off = bytes(self._put_off), bytearray()
-        self.write(data)
-
     def leave(self) -> None:
         self.listener = None
-        self._catch_up()
         self.part()
         self.close(LINGER_SECONDS)
 
@@ -110,7 +89,7 @@ class Upstream(Side):
         self._lose_listener(cleanly=exc is None)
 
     def _read_last_words(self) -> None:
-        """For an answer that came in the instant between `write_more`'s look and its write."""
+        """A server that refuses an upload answers and closes. Our next write then fails, with the answer unread."""
         with suppress(OSError):
             while self._socket and self.listener and not self._encrypted:
                 if not (data := os.read(self._socket.fileno(), _UNREAD_BYTES)):
@@ -122,6 +101,23 @@ class Upstream(Side):
         self.leave()
         if listener:
             listener.upstream_lost(cleanly)
+
+
+class _BelowTls(asyncio.BufferedProtocol):
+    """Reads a server's last words where they are encrypted, and gives them to TLS before that hears of the reset."""
+
+    def __init__(self, wire: asyncio.Transport) -> None:
+        self._tls = tls = cast(asyncio.BufferedProtocol, wire.get_protocol())
+        self._socket: socket.socket = wire.get_extra_info("socket")
+        self.get_buffer, self.buffer_updated, self.eof_received = tls.get_buffer, tls.buffer_updated, tls.eof_received
+        self.pause_writing, self.resume_writing = tls.pause_writing, tls.resume_writing
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if isinstance(exc, ConnectionError):
+            with suppress(OSError, RuntimeError):
+                while size := os.readv(self._socket.fileno(), [self._tls.get_buffer(_UNREAD_BYTES)]):
+                    self._tls.buffer_updated(size)
+        self._tls.connection_lost(exc)
 
 
 class Pool:
@@ -157,8 +153,15 @@ class Pool:
             connection = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
             with suppress(OSError):  # Already reset, which the first write will show.
                 probe_when_silent(connection)
-            name = self._host.rstrip(".") if self._tls else None
-            return (await loop.create_connection(Upstream, sock=connection, ssl=self._tls, server_hostname=name))[1]
+            if not self._tls:
+                return (await loop.create_connection(Upstream, sock=connection))[1]
+            wire, _ = await loop.create_connection(asyncio.Protocol, sock=connection)
+            upstream = Upstream()
+            secured = await loop.start_tls(wire, upstream, self._tls, server_hostname=self._host.rstrip("."))
+            if secured and not wire.is_closing():
+                upstream.connection_made(secured)
+                wire.set_protocol(_BelowTls(wire))
+            return upstream
 
     def _addresses(self) -> asyncio.Task[_Addresses]:
         """One look-up serves a burst of calls. A failure is not remembered."""

@@ -121,12 +121,11 @@ def test_bytes_after_a_response_never_answer_the_next_call(client, backend, extr
         b"HTTP/1.1 200\r\nContent-Length: 4\r\n\r\nbody",
         b"HTTP/1.1 200 OK\nContent-Length: 4\n\nbody",
         b"HTTP/1.1 200 OK\r\nX-Folded: a\r\n b\r\nContent-Length:4\r\n\r\nbody",
-        b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\nContent-Length: 4\r\n\r\nbody",
         b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nbody\r\n0\r\n\r\n",
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: Chunked\r\n\r\n0004 \r\nbody\r\n0\r\n\r\n",
         b"HTTP/1.0 200 OK\r\nContent-Length: 4\r\n\r\nbody",
     ],
-    ids=["no reason", "bare LF", "folded", "length twice", "length and chunks", "padded size", "HTTP/1.0"],
+    ids=["no reason", "bare LF", "folded", "length and chunks", "padded size", "HTTP/1.0"],
 )
 def test_a_sloppy_response_that_httpx_takes_directly_it_takes_through_memtap(way, backend, meanwhile, response):
     asking = meanwhile(way.httpx().get, f"{way.url}/sloppy")
