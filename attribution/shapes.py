@@ -121,7 +121,8 @@ def belief_shape(version: Version) -> Json:
 
 def full_shape(graph: Graph, operation: Operation) -> Json:
     """One operation with its inputs, outputs and decisions."""
-    shape = operation_shape(operation) | {"detail": _every_field(operation.detail)}
+    shape = operation_shape(operation) | {"outcome_unknown": operation.outcome_unknown}
+    shape["detail"] = _every_field(operation.detail)
     match operation.detail:
         case ModelCall():
             shape["decisions"] = _every_field(decisions(graph, operation))

@@ -22,7 +22,8 @@ _FATE_STYLES = {"stored": "green", "superseding": "green", "failed": "red", "unk
 
 def print_operation(graph: Graph, operation: Operation, *, full: bool) -> None:
     o = operation
-    console.print(Text.assemble(label(o), "" if o.ok else safe(f"  failed: {o.error}", "red")))
+    failure = "outcome unknown" if o.outcome_unknown else "failed"
+    console.print(Text.assemble(label(o), "" if o.ok else safe(f"  {failure}: {o.error}", "red")))
     facts = {
         "when": f"{clock(o.started_at)} UTC, {(o.ended_at - o.started_at) / 1000:,.0f} ms",
         "backend": f"{o.backend}, on the route {o.route}",

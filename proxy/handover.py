@@ -74,7 +74,7 @@ class Handover:
         self._supervisor = asyncio.create_task(self._supervise())
 
     def put(self, capture: Capture) -> None:
-        payload = _encode(capture)
+        payload = bytes(memoryview(_encode(capture)))  # The encoder's own result keeps half as much again in reserve.
         if self.held_bytes + len(payload) <= self._max_bytes:
             self.held_bytes += len(payload)
             self.pending += 1

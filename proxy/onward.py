@@ -22,17 +22,12 @@ class Onward:
             variable = f"{scheme}_proxy" if _lookup(environ, f"{scheme}_proxy") else "all_proxy"
             if url := _lookup(environ, variable):
                 proxy = _parse(variable, url)
-                if not own.covers(*address_of(proxy)):
+                if not own.covers(*proxy.address):
                     self.proxies[scheme] = proxy
 
     def proxy_for(self, scheme: str, name: str, port: int) -> Route | None:
         direct = any(_excepts(entry, name.lower(), port) for entry in self._exceptions)
         return None if direct else self.proxies.get(scheme)
-
-
-def address_of(proxy: Route) -> tuple[str, int]:
-    host = Host.of(proxy.upstream)
-    return host.name, host.port or DEFAULT_PORTS[proxy.scheme]
 
 
 def _lookup(environ: Mapping[str, str], variable: str) -> str:

@@ -20,7 +20,6 @@ from .faults import Fault
 from .hosts import Host, authority_of
 from .interception import Interception
 from .listeners import url_of
-from .onward import address_of
 from .routes import Route
 
 _LOOP = "that is the intercepting port itself"
@@ -78,7 +77,7 @@ class Tap:
 
     def http_connect(self, flow: http.HTTPFlow) -> None:
         proxy = self._begin(flow, "https").proxy
-        flow.server_conn.via = ("http", address_of(proxy)) if proxy else None
+        flow.server_conn.via = ("http", proxy.address) if proxy else None
 
     def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
         _authorize(flow.request, self._onward.proxies["https"])
@@ -177,7 +176,7 @@ def _copy(keep: Callable[[bytes], None], chunk: bytes) -> list[bytes]:
 def _readdress(request: http.Request, proxy: Route) -> None:
     """Plain HTTP goes to a proxy as a request for the whole URL. Most refuse a tunnel to port 80."""
     request.authority = authority_of("http", request.host, request.port)
-    request.data.host, request.data.port = address_of(proxy)
+    request.data.host, request.data.port = proxy.address
     _authorize(request, proxy)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import signal
 import sys
@@ -17,6 +18,7 @@ from .deriver import Deriver, derive_while_recording
 from .intake import Intake
 from .journalling import Scribe, when_unlocked
 from .processes import command, log_to_stderr
+from .signs import compile_signs
 
 log = logging.getLogger("memtap")
 
@@ -41,6 +43,8 @@ def _begin(db: Path, run: ExitStack) -> tuple[Journal, Deriver]:
 
 def _journal_all(intake: Intake, db: Path, run: ExitStack) -> None:
     journal, deriver = _begin(db, run)
+    compile_signs()
+    gc.freeze()
     scribe, started_at = Scribe(journal), now()
     for frames in intake.batches():
         # The signal's default action needs nothing of a process that is stuck, and waiting for a lock uses no CPU.
@@ -51,6 +55,7 @@ def _journal_all(intake: Intake, db: Path, run: ExitStack) -> None:
             journal, deriver = _begin(db, run)
             scribe.journal = journal
         scribe.write(frames)
+        intake.report_lost(scribe.take_lost())
         deriver.keep_running()
         if frames:
             deriver.nudge()

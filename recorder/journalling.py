@@ -13,7 +13,7 @@ from typing import TypeVar
 from msgspec import DecodeError, Struct, json, msgpack
 
 from ..errors import StoreBusyError, StoreError
-from ..model import HOOK_UPSTREAM, Capture, Exchange, Gap, now
+from ..model import HOOK_UPSTREAM, Capture, Exchange, Gap, Micros, now
 from ..store import Journal
 from .exchanges import to_exchange
 from .secrets import Keyring
@@ -75,6 +75,7 @@ class Scribe:
         self._keyring = Keyring()
         self.unwritten: Gap | None = None
         """What was lost, while even that cannot be written. Each `write` tries again."""
+        self._lost = 0
         self._store_is_failing = False
         self._next_lone_gap = 0.0
 
@@ -94,6 +95,11 @@ class Scribe:
             if not self._append([self.unwritten]):
                 self.unwritten = None
 
+    def take_lost(self) -> int:
+        """How many calls have become a gap here since this was last asked."""
+        lost, self._lost = self._lost, 0
+        return lost
+
     def _settle(self, records: list[Exchange | Gap]) -> None:
         records += [gap for record in records if (gap := _lost_by_hook(record))]
         problem = self._append(records)
@@ -111,12 +117,16 @@ class Scribe:
         try:
             record = _decode(frame)
         except DecodeError:
-            return Gap(now(), now(), "write_failed", 1)
+            return self._gap_for_call(now(), now())
         try:
             return record if isinstance(record, Gap) else to_exchange(record, self._keyring)
         except Exception as error:
             log.warning("A call could not be cleared of secrets (%s), so it is not recorded.", type(error).__name__)
-            return Gap(record.started_at, record.ended_at, "write_failed", 1)
+            return self._gap_for_call(record.started_at, record.ended_at)
+
+    def _gap_for_call(self, started_at: Micros, ended_at: Micros) -> Gap:
+        self._lost += 1
+        return Gap(started_at, ended_at, "write_failed", 1)
 
     def _append(self, records: Sequence[Exchange | Gap]) -> _Problem | None:
         try:
@@ -132,5 +142,5 @@ class Scribe:
             log.warning("%s Calls are still relayed, and counted as dropped in `status`.", problem.message)
         self._store_is_failing = problem.in_store
         for record in records:
-            gap = record if isinstance(record, Gap) else Gap(record.started_at, record.ended_at, "write_failed", 1)
+            gap = record if isinstance(record, Gap) else self._gap_for_call(record.started_at, record.ended_at)
             self.unwritten = self.unwritten.joined(gap) if self.unwritten else gap

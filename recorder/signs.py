@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import threading
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import hyperscan
 
@@ -48,7 +48,7 @@ _OF_SECRETS = (
 _OF_STREAMS = (
     (STREAM, r"[\r\n]data:"),
     (STREAM, rf"\}}[\t ]*[\r\n]{_SPACE}\{{"),
-    (STREAM, rf"^{_SPACE}\[{_SPACE}\{{"),
+    (STREAM, rf"^(\xef\xbb\xbf)?{_SPACE}\[{_SPACE}\{{"),
 )
 
 
@@ -86,6 +86,12 @@ class _Sieve:
 @cache
 def _sieve(kind: Kind) -> _Sieve:
     return _Sieve({"request": _OF_SECRETS, "response": _OF_SECRETS + _OF_STREAMS, "stream": _OF_PIECES}[kind])
+
+
+def compile_signs() -> None:
+    """Ahead of the first call, which would otherwise wait a tenth of a second for it."""
+    for kind in get_args(Kind):
+        _sieve(kind)
 
 
 def signs_in(data: bytes, kind: Kind = "request") -> set[str]:

@@ -2,8 +2,6 @@
 
 import json
 import socket
-import sqlite3
-from contextlib import closing
 
 import openai
 import pytest
@@ -147,9 +145,7 @@ def test_a_write_whose_client_gave_up_has_an_unknown_outcome(way, client, backen
     client.close()
 
     shown = way.shown()
-    with closing(sqlite3.connect(f"{way.proxy.db}.graph")) as graph:
-        [(unknown,)] = graph.execute("SELECT outcome_unknown FROM operations WHERE id = ?", [shown["id"]])
-    assert (shown["kind"], shown["ok"], unknown) == ("write", False, True)
+    assert (shown["kind"], shown["ok"], shown["outcome_unknown"]) == ("write", False, True)
 
 
 @over_http1

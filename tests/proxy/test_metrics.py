@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import sqlite3
 from contextlib import closing
@@ -62,6 +63,21 @@ def test_calls_are_pending_first_for_the_journal_and_then_for_the_graph(proxy, c
         eventually(lambda: scrape(proxy).get("memtap_pending graph") == 2)
         metrics = scrape(proxy)
         assert (metrics["memtap_pending journal"], metrics["memtap_queue_bytes"]) == (0, 0)
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="Only Linux can limit another process")
+def test_calls_that_the_disk_has_no_room_for_are_counted_as_dropped_at_once(proxy, client):
+    [recorder] = living(proxy.process.pid, "record")
+    _, ceiling = limits = resource.prlimit(recorder, resource.RLIMIT_FSIZE)
+    resource.prlimit(recorder, resource.RLIMIT_FSIZE, (1, ceiling))
+    assert [client.call(b"/up/lost")[0].status for _ in range(3)] == [200] * 3
+    eventually(lambda: scrape(proxy)["memtap_dropped_total"] == 3)
+
+    resource.prlimit(recorder, resource.RLIMIT_FSIZE, limits)
+    client.call(b"/up/kept")
+    assert proxy.stop() == 0
+    status = report("status", db=proxy.db)
+    assert (status["exchanges"], status["dropped"]) == (1, 3)
 
 
 def test_a_restart_of_the_recorder_is_counted(proxy, client):

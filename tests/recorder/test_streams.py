@@ -32,6 +32,7 @@ FRAMINGS = {
     "compact sse": lambda events: "".join(f"data:{json.dumps(event, separators=(',', ':'))}\r\r" for event in events),
     "lines": lambda events: "".join(f"{json.dumps(event)}\n" for event in events),
     "array": lambda events: json.dumps(events, indent=2),
+    "array behind a byte order mark": lambda events: "\ufeff" + json.dumps(events),
 }
 
 
