@@ -117,7 +117,7 @@ class Connection(Side):
         self._advancing = False
         if self._garbled and not (requests and requests[0].complete):
             self._give_up(self._garbled)
-        elif len(requests) > 1 or self.reader.foreign:
+        elif len(requests) > bool(self.handler) or self.reader.foreign:
             self.hold()  # The client is ahead of us.
         elif not requests:
             self.release()

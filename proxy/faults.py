@@ -5,6 +5,7 @@ No message quotes an exception or a request, because those can hold a key.
 
 from __future__ import annotations
 
+import errno
 import json
 import logging
 import os
@@ -122,6 +123,8 @@ def unreachable(route: Route, error: Exception) -> Fault:
             fix = "For a private authority, start memtap with SSL_CERT_FILE naming its certificate."
         case ssl.SSLError():
             reason, fix = "the TLS handshake failed", "If it speaks plain HTTP, start the route's URL with http://."
+        case OSError(errno=errno.EMFILE):
+            reason, fix = "memtap has too many open files", "Each open call takes two. Raise `ulimit -Hn`."
         case OSError():
             reason = os.strerror(error.errno).lower() if error.errno else "the connection failed"
         case _:

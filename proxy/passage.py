@@ -23,6 +23,8 @@ from .upstreams import Pool, Upstream
 UNSENT_BODY_SECONDS = 2
 """How long the rest of a request is awaited, for the recording, once its upstream has failed."""
 
+_PARTING_SECONDS = 0.25
+"""A client may send a whole request and leave at once. Sent any later than this, it could double the client's retry."""
 _BYTES_WHILE_CONNECTING = 256 * 1024
 _BODILESS = (204, 304)
 _SWITCHING = 101
@@ -230,8 +232,8 @@ class Passage(Handler):
         self._call.end(outcome, cause)
         if self._upstream:
             self._upstream.leave()
-        elif self._connecting and not self._sent_all:  # A whole request still goes out, as it would without us.
-            self._connecting.cancel()
+        elif self._connecting:
+            asyncio.get_running_loop().call_later(_PARTING_SECONDS if self._sent_all else 0, self._connecting.cancel)
 
     def _fail(self, fault: faults.Fault) -> None:
         """Answer for an upstream that did not. A write that failed is evidence, so its body is still wanted."""

@@ -19,6 +19,8 @@ class Side(asyncio.Protocol):
     """While two sides are joined, neither reads faster than the other writes."""
 
     transport: asyncio.Transport
+    wire: asyncio.Transport
+    """The same, or what lies below its TLS. Paused TLS would go on reading, and drop all that when its peer closes."""
 
     def __init__(self) -> None:
         self.open = False
@@ -45,12 +47,12 @@ class Side(asyncio.Protocol):
     def hold(self) -> None:
         if self.open and not self._held:
             self._held = True
-            self.transport.pause_reading()
+            self.wire.pause_reading()
 
     def release(self) -> None:
         if self.open and self._held:
             self._held = False
-            self.transport.resume_reading()
+            self.wire.resume_reading()
 
     def close(self, linger: float | None = None) -> None:
         """Once what was written has left, or after `linger` seconds."""
@@ -58,13 +60,14 @@ class Side(asyncio.Protocol):
             self.release()
             self.open = False
             self.transport.close()
+            self.wire.close()  # TLS would wait for its peer's goodbye, and a server that only writes sends none.
             if linger:
-                self._deadline = asyncio.get_running_loop().call_later(linger, self.transport.abort)
+                self._deadline = asyncio.get_running_loop().call_later(linger, self.wire.abort)
 
     # asyncio calls these.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
+        self.transport = self.wire = cast(asyncio.Transport, transport)
         self.open = True
 
     def pause_writing(self) -> None:

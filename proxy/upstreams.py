@@ -160,6 +160,7 @@ class Pool:
             secured = await loop.start_tls(wire, upstream, self._tls, server_hostname=self._host.rstrip("."))
             if secured and not wire.is_closing():
                 upstream.connection_made(secured)
+                upstream.wire = wire
                 wire.set_protocol(_BelowTls(wire))
             return upstream
 

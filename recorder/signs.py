@@ -20,7 +20,7 @@ SHAPE = "shape"
 FIELD = "field"
 """A JSON field with a credential's name, and text as its value."""
 STREAM = "stream"
-"""Server-sent events, lines of JSON, or a JSON array of objects."""
+"""Server-sent events, lines of JSON, or Gemini's JSON array. Any other array holds records, not pieces."""
 LANES = "lanes"
 """More than one choice, block, thought or tool call, whose pieces may alternate."""
 PIECE_NAMES = (
@@ -48,7 +48,7 @@ _OF_SECRETS = (
 _OF_STREAMS = (
     (STREAM, r"[\r\n]data:"),
     (STREAM, rf"\}}[\t ]*[\r\n]{_SPACE}\{{"),
-    (STREAM, rf"^(\xef\xbb\xbf)?{_SPACE}\[{_SPACE}\{{"),
+    (STREAM, rf'(?s)^(\xef\xbb\xbf)?{_SPACE}\[{_SPACE}\{{.*"candidates"'),
 )
 
 

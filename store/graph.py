@@ -95,6 +95,8 @@ class Graph:
     @contextmanager
     def _transaction(self, wait: float) -> Generator[None]:
         with self._db.writing(wait):
+            if self._db.value("PRAGMA user_version") != GRAPH_VERSION:
+                raise StoreError(f"Another version of memtap has taken over {self._db.path}. Use one version for both.")
             self._in_transaction = True
             try:
                 yield

@@ -25,6 +25,9 @@ GRAPH_SCHEMA = f"""
         unread INTEGER NOT NULL DEFAULT 0,
         indexed INTEGER NOT NULL DEFAULT 0
     );
+    -- A deriver of graph version 3 that is still running would go on writing. It does not count, which gives it away.
+    CREATE TRIGGER older_deriver BEFORE UPDATE OF exchange ON progress WHEN new.derived = old.derived
+    BEGIN SELECT RAISE(ABORT, 'a newer memtap has taken over this graph'); END;
     CREATE TABLE extensions (kind TEXT, name TEXT, definition TEXT NOT NULL, PRIMARY KEY (kind, name));
     CREATE TABLE unread (
         exchange TEXT PRIMARY KEY,

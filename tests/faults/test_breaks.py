@@ -2,12 +2,14 @@
 
 import json
 import socket
+import ssl
+import time
 
 import openai
 import pytest
 
 from tests.faults.peers import is_held_back, reset, sees_the_end
-from tests.faults.ways import in_each_mode, over_http1
+from tests.faults.ways import in_each_mode, only, over_http1
 from tests.proxy.wire import CHUNKED, PATIENCE, chunk
 
 endings = pytest.mark.parametrize("end", [lambda peer: peer.close(), reset], ids=["closes", "resets"])
@@ -125,6 +127,34 @@ def test_a_client_that_leaves_stops_the_backend(way, client, backend, said, end)
     assert sees_the_end(server)
     exchange = way.recorded()
     assert (exchange.outcome, exchange.response_body) == ("client_left", b"half" if said else b"")
+
+
+def test_a_backend_that_only_writes_learns_that_the_client_has_left(way, client, backend):
+    client.ask(b"/tokens")
+    server = backend.take()
+    server.send(HALVES["chunked"])
+    assert (client.head().status, client.piece()) == (200, b"half")
+    client.close()
+    assert way.recorded().outcome == "client_left"
+
+    def talk_on():
+        for _ in range(1000):
+            server.send(chunk(b"token"))
+            time.sleep(0.01)
+
+    with pytest.raises((ConnectionError, ssl.SSLError)):
+        talk_on()
+
+
+@only("base-url-to-tls")
+def test_a_write_is_not_sent_long_after_its_client_gave_up(way, client, backend):
+    client.ask(b"/write", b"a fact")
+    client.close()
+    assert way.recorded().outcome == "client_left"
+    time.sleep(1)
+
+    with pytest.raises((ConnectionError, ssl.SSLError)):
+        backend.accept()  # Its handshake comes too late.
 
 
 def test_a_client_that_leaves_while_the_backend_is_held_back(way, client, backend):

@@ -1,8 +1,13 @@
 """A peer that is slow, silent or one of very many. Its call waits; memory and the other calls do not pay."""
 
+import io
+import socket
 import sqlite3
+import time
 from concurrent.futures import wait
 from contextlib import closing
+
+import pytest
 
 from tests.faults.peers import MEGABYTE, STALL_SECONDS, Backend, Http1Client, is_held_back
 from tests.faults.ways import in_each_mode, only
@@ -29,6 +34,32 @@ def test_a_client_that_reads_late_gets_everything(client, backend, meanwhile):
     wait([sending], STALL_SECONDS)
 
     assert client.reply() == (200, MEGABYTE * 8)
+
+
+class Slow(io.RawIOBase):
+    def __init__(self, connection):
+        self._connection = connection
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        time.sleep(0.002)
+        return self._connection.recv_into(buffer, min(len(buffer), 65536))
+
+
+@only("base-url", "base-url-to-tls")
+@pytest.mark.parametrize("length", [b"", b"Content-Length: %d\r\n" % (8 * len(MEGABYTE))], ids=["unsized", "sized"])
+def test_a_slow_client_gets_everything_from_a_backend_that_has_closed(client, backend, meanwhile, length):
+    client.peer.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+    client.peer.file.close()
+    client.peer.file = io.BufferedReader(Slow(client.peer.socket), 65536)
+    client.ask(b"/big")
+    server = backend.take()
+    meanwhile(lambda: (server.send(b"HTTP/1.1 200 OK\r\n%b\r\n%b" % (length, MEGABYTE * 8)), server.close()))
+
+    status, body = client.reply()
+    assert (status, len(body), body == MEGABYTE * 8) == (200, 8 * len(MEGABYTE), True)
 
 
 def test_a_backend_that_does_not_read_holds_the_client_back_and_can_still_talk(client, backend):

@@ -1,7 +1,7 @@
 """A key that a stream sends a few characters at a time is gone from the reply that is put together later."""
 
 import json
-from itertools import pairwise, zip_longest
+from itertools import pairwise, product, zip_longest
 
 import pytest
 from hypothesis import given
@@ -49,8 +49,9 @@ def events_of(stream):
     return [json.loads(line.removeprefix("data:")) for line in stream.splitlines() if line]
 
 
-@pytest.mark.parametrize("framing", FRAMINGS)
-@pytest.mark.parametrize("api", EVENTS)
+@pytest.mark.parametrize(
+    ("api", "framing"), [pair for pair in product(EVENTS, FRAMINGS) if pair[0] == "gemini" or "array" not in pair[1]]
+)
 def test_a_split_key_goes_and_the_rest_stays(api, framing):
     def stream(*pieces):
         return FRAMINGS[framing]([EVENTS[api](piece) for piece in pieces])
@@ -104,6 +105,11 @@ def test_a_key_that_one_piece_holds_by_itself_goes_too():
 def test_an_ordinary_stream_is_kept_byte_for_byte():
     stream = FRAMINGS["sse"]([EVENTS["responses"](piece) for piece in in_threes("A task-by-task-checklist-for-2026.")])
     assert recorded(stream) == stream
+
+
+def test_records_in_a_list_are_not_joined_into_a_secret():
+    listing = json.dumps([{"content": "It runs at http://localhost:8000"}, {"content": "ada@example.com is mine"}])
+    assert recorded(listing) == listing
 
 
 def test_the_graph_gets_the_reply_without_the_key(tmp_path):

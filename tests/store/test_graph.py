@@ -1,8 +1,11 @@
 """What goes into the graph comes out again, and what repeats is kept once."""
 
 import random
+import sqlite3
+from contextlib import closing
 
 import pytest
+from memtap.errors import StoreError
 from memtap.model import Extraction, Hit, Message, ModelCall, Scope, Search, Statement
 from memtap.store import Recording, statements
 
@@ -105,3 +108,16 @@ def test_in_a_long_history_a_search_still_ranks_by_rarity_then_by_brevity(traffi
     matches = graph.statements.search(["ada"], ["sister", "music", "bee", "absent"], ["user"], until=5, limit=3)
 
     assert [statement.text for statement in matches] == best
+
+
+def test_a_deriver_of_version_3_cannot_go_on_in_this_graph(traffic):
+    older = sqlite3.connect(f"{traffic.recording.journal.path}.graph")
+    with closing(older), pytest.raises(sqlite3.IntegrityError, match="a newer memtap"):
+        older.execute("UPDATE progress SET seq = ?, exchange = ?", [1, "an id"])
+
+
+def test_a_graph_that_another_version_has_taken_over_is_not_written_to(traffic):
+    with closing(sqlite3.connect(f"{traffic.recording.journal.path}.graph")) as newer:
+        newer.execute("PRAGMA user_version = 999")
+    with pytest.raises(StoreError, match="Another version of memtap"):
+        traffic.embed("anything")
