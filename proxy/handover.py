@@ -1,13 +1,15 @@
 """The way from the relay to the recorder process. Nothing here ever makes traffic wait.
 
 To the recorder's standard input go frames: a four-byte big-endian length, then a `Capture` or a
-`Gap` in MessagePack. An empty frame says that the relay is stopping with nothing left to send.
+`Gap` in MessagePack, which may be compressed with Zstandard. An empty frame says that the relay is
+stopping with nothing left to send.
+
 From its standard output come single bytes: a zero when it is ready and for each record settled,
 and a one for each call that it could not write.
 
-What a dead recorder had not settled is sent again, one record at a time; the journal skips a call
-that it has. A record that is alone with a second recorder when that dies is what kills them, and
-is given up.
+What a dead recorder had not settled is sent again; the journal skips a call that it has. The batch
+that it was working on goes one record at a time. A record that is alone with a second recorder
+when that dies is what kills them, and is given up.
 """
 
 from __future__ import annotations
@@ -20,6 +22,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import zstandard
 from msgspec import msgpack
 
 from ..errors import ServeError
@@ -29,16 +32,21 @@ from . import faults
 log = logging.getLogger(__name__)
 
 MAX_QUEUE_BYTES = 128 * 1024 * 1024
-"""About ten seconds of a locked database, at a thousand calls of 12 KB a second."""
+"""About ten seconds of a locked database, at a thousand of Mem0's calls a second."""
+COMPRESSING_BYTES = 32 * 1024 * 1024
+"""From here on the queue is worth stretching, at about the cost of relaying each call once more."""
 GATHER_SECONDS = 0.01
 """Calls go over in batches. Waking the recorder for each would cost both processes more than the call itself."""
 RESTART_SECONDS = 1.0
 MAX_RESTARTS_WHEN_STOPPING = 3
 
 _BATCH_BYTES = 1024 * 1024
+"""The recorder takes no more at a time, but for one last record."""
 _GOODBYE = bytes(4)
 _SETTLED = 0
 _encode = msgpack.Encoder().encode
+_MAX_COMPRESSED_BYTES = 1024 * 1024
+"""Compressing more than this at once would hold up other calls for over 10 ms."""
 
 
 @dataclass(slots=True)
@@ -63,6 +71,7 @@ class Handover:
         self._unsettled: deque[_Entry] = deque()
         self._work = asyncio.Event()
         self._all_settled = asyncio.Event()
+        self._compress = zstandard.ZstdCompressor(level=1).compress
         self._closing = False
         self._process: Process | None = None
         self._supervisor: asyncio.Task[None] | None = None
@@ -74,8 +83,11 @@ class Handover:
         self._supervisor = asyncio.create_task(self._supervise())
 
     def put(self, capture: Capture) -> None:
-        payload = bytes(memoryview(_encode(capture)))  # The encoder's own result keeps half as much again in reserve.
+        payload = _encode(capture)
         if self.held_bytes + len(payload) <= self._max_bytes:
+            if self.held_bytes > COMPRESSING_BYTES and len(payload) <= _MAX_COMPRESSED_BYTES:
+                payload = self._compress(payload)
+            payload = bytes(memoryview(payload))  # Both libraries' results keep room in reserve, and a copy does not.
             self.held_bytes += len(payload)
             self.pending += 1
             self._waiting.append(_Entry(payload, Gap(capture.started_at, capture.ended_at, "unclean_stop", 1)))
@@ -138,13 +150,15 @@ class Handover:
                 await asyncio.sleep(RESTART_SECONDS)
 
     def _take_back_unsettled(self) -> None:
-        while self._unsettled:
-            entry = self._unsettled.pop()
+        room = _BATCH_BYTES
+        for entry in self._unsettled:
             if entry.suspect and entry.payload:
                 self._let_go(entry)
                 self.dropped += 1
-            entry.suspect = True
-            self._waiting.appendleft(entry)
+            entry.suspect = room > 0
+            room -= len(entry.payload)
+        self._waiting.extendleft(reversed(self._unsettled))
+        self._unsettled.clear()
 
     def _let_go(self, entry: _Entry) -> None:
         self.held_bytes -= len(entry.payload)

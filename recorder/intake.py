@@ -1,15 +1,24 @@
-"""The recorder's end of the pipes whose protocol `proxy.handover` describes."""
+"""The recorder's end of the pipes whose protocol `proxy.handover` describes.
+
+A thread reads ahead of the journal. So in a burst, or while the database is locked, the waiting
+calls are in both processes, and outlive a kill of either.
+"""
 
 from __future__ import annotations
 
 import os
-import select
+import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from io import BufferedReader
 
+import zstandard
 from msgspec import DecodeError, Struct, msgpack
 
 from ..model import Micros
+
+MAX_AHEAD_BYTES = 32 * 1024 * 1024
 
 _LENGTH_BYTES = 4
 _BATCH_BYTES = 1024 * 1024
@@ -23,18 +32,22 @@ class _Ended(Struct):
 
 class Intake:
     def __init__(self, frames: int, receipts: int) -> None:
+        self.said_goodbye = False
         self._frames = frames
         self._receipts = receipts
-        self._buffer = bytearray()
+        self._change = threading.Condition()
+        self._ahead: deque[bytes] = deque()
+        self._ahead_bytes = 0
+        self._ended = False
         self._last_frame = b""
-        self._ended = self.said_goodbye = False
+        self._decompress = zstandard.ZstdDecompressor().decompress
 
     def batches(self) -> Iterator[list[bytes]]:
         """What has arrived, at once; an empty batch for each idle second. Ends when the relay does."""
+        threading.Thread(target=self._read_ahead, daemon=True).start()
         self._send(_SETTLED)
-        while not (self.said_goodbye or self._ended):
-            self._read()
-            batch = self._whole_frames()
+        while not self._ended or self._ahead:
+            batch = self._take_batch()
             yield batch
             self._send(_SETTLED * len(batch))
 
@@ -46,28 +59,41 @@ class Intake:
         with suppress(DecodeError):
             return msgpack.decode(self._last_frame, type=_Ended).ended_at
 
-    def _read(self) -> None:
-        """A pipe holds less than a batch, and the relay refills it as it empties."""
-        wait, room = _IDLE_SECONDS, _BATCH_BYTES
-        while room > 0 and not self._ended and select.select([self._frames], [], [], wait)[0]:
-            data = os.read(self._frames, room)
-            self._buffer += data
-            wait, room, self._ended = 0, room - len(data), not data
+    def _take_batch(self) -> list[bytes]:
+        batch: list[bytes] = []
+        room = _BATCH_BYTES
+        with self._change:
+            self._change.wait_for(lambda: self._ahead or self._ended, _IDLE_SECONDS)
+            while self._ahead and room > 0:
+                frame = self._ahead.popleft()
+                self._ahead_bytes -= len(frame)
+                self._last_frame = self._decompress(frame) if frame.startswith(zstandard.FRAME_HEADER) else frame
+                batch.append(self._last_frame)
+                room -= len(self._last_frame)
+            self._change.notify()
+        return batch
 
-    def _whole_frames(self) -> list[bytes]:
-        frames: list[bytes] = []
-        start = 0
-        with memoryview(self._buffer) as buffer:
-            while len(buffer) >= (body := start + _LENGTH_BYTES):
-                end = body + int.from_bytes(buffer[start:body])
-                self.said_goodbye = end == body
-                if self.said_goodbye or len(buffer) < end:
-                    break
-                frames.append(bytes(buffer[body:end]))
-                start = end
-        del self._buffer[:start]
-        self._last_frame = frames[-1] if frames else self._last_frame
-        return frames
+    def _read_ahead(self) -> None:
+        try:
+            with open(self._frames, "rb", _BATCH_BYTES, closefd=False) as pipe:
+                while frame := self._read_frame(pipe):
+                    with self._change:
+                        self._ahead.append(frame)
+                        self._ahead_bytes += len(frame)
+                        self._change.notify()
+                        self._change.wait_for(lambda: self._ahead_bytes < MAX_AHEAD_BYTES)
+        finally:
+            with self._change:
+                self._ended = True
+                self._change.notify()
+
+    def _read_frame(self, pipe: BufferedReader) -> bytes | None:
+        """None at the end. A relay that was killed may have left half a frame."""
+        with suppress(ConnectionError):
+            prefix = pipe.read(_LENGTH_BYTES)
+            self.said_goodbye = prefix == bytes(_LENGTH_BYTES)
+            frame = pipe.read(length := int.from_bytes(prefix))
+            return frame if len(frame) == length else None
 
     def _send(self, receipts: bytes) -> None:
         # A relay that was killed may have left frames behind, and those are still worth reading.

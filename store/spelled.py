@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import binascii
 import string
-import struct
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import pybase64
+
+if TYPE_CHECKING:
+    from numpy import float64
+    from numpy.typing import NDArray
 
 _MIN_WIDTH = 128
 """Shorter arrays, such as a search's scores, stay as they were written."""
@@ -97,19 +100,21 @@ def _from_decimals(spelled: bytes) -> bytes | None:
         return None
     try:
         numbers = _decimal_reader()(spelled)
-        vector = struct.Struct(f"{len(numbers)}f").pack(*numbers)
-    except (ValueError, TypeError, OverflowError, RuntimeError, msgspec.MsgspecError):
+    except (ValueError, TypeError, RuntimeError, msgspec.MsgspecError):
         return None
-    if len(numbers) < _MIN_WIDTH:
+    if len(numbers) < _MIN_WIDTH or abs(numbers).max() > _MAX_MAGNITUDE:
         return None
-    return vector if looks_like_floats(vector) or max(map(abs, numbers)) <= _MAX_MAGNITUDE else None
+    return numbers.astype("f").tobytes()
 
 
 @cache
-def _decimal_reader() -> Callable[[bytes], Sequence[float]]:
+def _decimal_reader() -> Callable[[bytes], NDArray[float64]]:
     """Reading decimals is most of a vector's cost. simdjson lowers it, on the Pythons that it has wheels for."""
+    import numpy  # Late, since only a recorder needs it, and only once it sees a vector.
+
     try:
         parser = import_module("simdjson").Parser
     except ImportError:
-        return msgspec.json.Decoder(list[float]).decode
-    return lambda spelled: memoryview(parser().parse(spelled).as_buffer(of_type="d")).cast("d").tolist()
+        decode = msgspec.json.Decoder(list[float]).decode
+        return lambda spelled: numpy.array(decode(spelled))
+    return lambda spelled: numpy.frombuffer(parser().parse(spelled).as_buffer(of_type="d"))

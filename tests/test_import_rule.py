@@ -27,6 +27,7 @@ RELAY_LIBRARIES = {
     "aiohappyeyeballs",
     "prometheus_client",
     "uvloop",
+    "zstandard",
     "h11",
     "h2",
     "hyperframe",

@@ -7,6 +7,7 @@ import socket
 import sqlite3
 import subprocess
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -163,6 +164,18 @@ def test_a_killed_relay_leaves_a_gap_and_no_process(db, upstream):
         proxy.process.wait()
         eventually(lambda: not living(proxy.process.pid))
     assert [gap.reason for gap in gaps(db)] == ["unclean_stop"]
+
+
+def test_calls_that_wait_for_a_locked_database_outlive_a_killed_relay(db, upstream):
+    with running_proxy(db, {"up": upstream.url}) as proxy, closing(sqlite3.connect(db)) as intruder:
+        intruder.execute("BEGIN IMMEDIATE")
+        assert {call(proxy, b"/waiting", bytes(100_000)) for _ in range(50)} == {200}
+        time.sleep(1)  # What ended in the last second may be lost.
+        proxy.process.kill()
+        proxy.process.wait()
+        intruder.rollback()
+        eventually(lambda: not living(proxy.process.pid))
+    assert (len(exchanges(db)), [gap.reason for gap in gaps(db)]) == (50, ["unclean_stop"])
 
 
 def test_a_locked_database_stops_no_call_and_loses_none(db, upstream):

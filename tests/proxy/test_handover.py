@@ -56,6 +56,13 @@ def test_what_does_not_fit_the_queue_becomes_one_counted_gap(db):
     assert (gap.started_at, gap.ended_at) == (calls[3].started_at, calls[9].ended_at)
 
 
+def test_a_long_queue_is_stretched_by_compression(db, monkeypatch):
+    monkeypatch.setattr("memtap.proxy.handover.COMPRESSING_BYTES", 1000)
+    calls = [capture(b"%d " % number * 500) for number in range(10)]
+    hand_over(calls, command("record", db), max_bytes=5000)
+    assert ([exchange.request_body for exchange in exchanges(db)], gaps(db)) == ([c.request_body for c in calls], [])
+
+
 def test_a_call_that_kills_two_recorders_is_given_up_and_counted(db):
     hand_over([capture(b"poison")], [sys.executable, "-P", "-c", DIES_ON_POISON, "record", str(db)])
     assert (exchanges(db), sum(gap.dropped for gap in gaps(db))) == ([], 1)
