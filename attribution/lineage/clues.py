@@ -7,7 +7,8 @@ a text that may turn up inside a longer one, and whoever finds it must confirm t
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from functools import lru_cache
+from itertools import chain, islice
 from typing import cast
 
 import msgspec
@@ -30,6 +31,9 @@ _ANCHOR_REACH = 8
 _ANCHORED_HITS = 3
 _MAX_PROBES = 20_000
 _HISTORY_DEPTHS = (8, 2, 1)
+
+_probe = lru_cache(maxsize=16_384)(key)
+"""Most of a prompt was in an earlier one."""
 
 
 def of_text(kind: str, *texts: str | None) -> int:
@@ -54,11 +58,11 @@ def anchor(kind: str, text: str, *, at_end: bool = False) -> list[int]:
 
 def probes(kind: str, messages: Iterable[Sequence[str]]) -> set[int]:
     """Every anchor that a text inside these messages could have."""
-    return {key(kind, run) for run in set(islice((run for words in messages for run in _runs(words)), _MAX_PROBES))}
+    return {_probe(kind, run) for run in islice(chain.from_iterable(map(_runs, messages)), _MAX_PROBES)}
 
 
 def _runs(words: Sequence[str]) -> Iterator[str]:
-    return (" ".join(words[i : i + _ANCHOR_WORDS]) for i in range(len(words) - _ANCHOR_WORDS + 1))
+    return map(" ".join, zip(*(words[start:] for start in range(_ANCHOR_WORDS)), strict=False))
 
 
 def history(messages: Sequence[Message]) -> list[int]:

@@ -6,11 +6,13 @@ import html
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
 from ...text import ASCII_WORD, WORD, cached_if_short, fold
 
+_CACHED_LENGTHS = range(500, 12_000)
 _MIN_PREFIX_CHARS = 16
 """A shorter opening, such as "user likes to", is shared by too many memories to mark one."""
 
@@ -88,11 +90,19 @@ class _Message:
         return Span(self.index, self.tokens[first][1], self.tokens[last][2])
 
 
+_known_message = lru_cache(maxsize=32)(_Message)
+
+
+def _message(index: int, text: str) -> _Message:
+    """Instructions come again with every turn. A short text is cheap to read, and a huge one dear to keep."""
+    return (_known_message if len(text) in _CACHED_LENGTHS else _Message)(index, text)
+
+
 class Haystack:
     """Some messages of a prompt, by their position in it."""
 
     def __init__(self, messages: Mapping[int, str]) -> None:
-        self._messages = [_Message(index, text) for index, text in messages.items()]
+        self._messages = [_message(index, text) for index, text in messages.items()]
         self._words = "".join(message.joined for message in self._messages)
 
     def lines(self) -> Iterator[list[str]]:
