@@ -11,7 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from io import BufferedReader
+from typing import BinaryIO
 
 import zstandard
 from msgspec import DecodeError, Struct, msgpack
@@ -87,7 +87,7 @@ class Intake:
                 self._ended = True
                 self._change.notify()
 
-    def _read_frame(self, pipe: BufferedReader) -> bytes | None:
+    def _read_frame(self, pipe: BinaryIO) -> bytes | None:
         """None at the end. A relay that was killed may have left half a frame."""
         with suppress(ConnectionError):
             prefix = pipe.read(_LENGTH_BYTES)

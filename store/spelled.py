@@ -117,4 +117,4 @@ def _decimal_reader() -> Callable[[bytes], NDArray[float64]]:
     except ImportError:
         decode = msgspec.json.Decoder(list[float]).decode
         return lambda spelled: numpy.array(decode(spelled))
-    return lambda spelled: numpy.frombuffer(parser().parse(spelled).as_buffer(of_type="d"))
+    return lambda spelled: numpy.frombuffer(parser().parse(spelled).as_buffer(of_type="d"))  # pyright: ignore[reportUnknownMemberType]
