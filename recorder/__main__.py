@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..errors import MemtapError, StoreError
 from ..model import Gap, now
-from ..store import Journal
+from ..store import Journal, spelled
 from . import gauges
 from .deriver import Deriver, derive_while_recording
 from .intake import Intake
@@ -44,6 +44,7 @@ def _begin(db: Path, run: ExitStack) -> tuple[Journal, Deriver]:
 def _journal_all(intake: Intake, db: Path, run: ExitStack) -> None:
     journal, deriver = _begin(db, run)
     compile_signs()
+    spelled.load_reader()
     gc.freeze()
     scribe, started_at = Scribe(journal), now()
     for frames in intake.batches():

@@ -3,21 +3,20 @@
 Hits           searches return the same memories time after time, so each is a chunk, less its score
 Instructions   an extractor's never change, and are kept apart from its input
 History        a long prompt is cut into chunks, which the next turn shares
-The rest       is too short to compress well alone, so the first payload of its type primes the compressor
+The rest       is too short to compress well alone, so earlier payloads of its type prime the compressor
 """
 
 from __future__ import annotations
 
 from collections import OrderedDict
-from functools import lru_cache
 
 import msgspec
 from msgspec.structs import replace
-from zstandard import DICT_TYPE_RAWCONTENT, ZstdCompressionDict, ZstdCompressor, ZstdDecompressor
 
 from ..model import Detail, Hit, Message, ModelCall, Search
 from .chunks import Chunks
 from .database import Database
+from .primers import Primers
 
 _CACHE_BYTES = 2 << 20
 """Of JSON. A count would not do, since one turn of a long chat is as large as a thousand searches."""
@@ -25,7 +24,6 @@ _SHORT_BYTES = 2000
 """A longer prompt is likely to repeat much of an earlier one."""
 _SHORT_EXTRACTION_BYTES = 32_000
 """An extraction holds its input twice, as sent and as understood, which only compression in one piece undoes."""
-_PRIMER_BYTES = 3000
 
 _encode = msgspec.json.encode
 _decode_detail: msgspec.json.Decoder[Detail] = msgspec.json.Decoder(Detail)
@@ -47,9 +45,8 @@ _decode_recipe = msgspec.msgpack.Decoder(_Recipe).decode
 
 class Details:
     def __init__(self, db: Database) -> None:
-        self._db = db
         self._chunks = Chunks(db)
-        self._codec = lru_cache(maxsize=16)(_codec)
+        self._primers = Primers(db)
         self._cache: OrderedDict[tuple[str, bytes], tuple[Detail, int]] = OrderedDict()
         """The id is part of the key: after a rebuild, another operation may have this recipe."""
         self._cached_bytes = 0
@@ -86,18 +83,13 @@ class Details:
                 return self._primed(type(detail).__name__, whole)
 
     def _primed(self, shape: str, data: bytes) -> _Recipe:
-        [(n, sample)] = self._db.rows("SELECT n, sample FROM primers WHERE shape = ?", [shape]) or self._db.rows(
-            "INSERT INTO primers VALUES (NULL, ?, ?) RETURNING n, sample", [shape, data[:_PRIMER_BYTES]]
-        )
-        compressor, _ = self._codec(sample)
-        return _Recipe(compressor.compress(data), n)
+        return _Recipe(*self._primers.compress(shape, data))
 
     def _load(self, recipe: _Recipe) -> tuple[Detail, int]:
         if recipe.primer is None:
             rest = self._chunks.unpack(recipe.rest)
         else:
-            _, decompressor = self._codec(self._db.value("SELECT sample FROM primers WHERE n = ?", [recipe.primer]))
-            rest = decompressor.decompress(recipe.rest)
+            rest = self._primers.decompress(recipe.rest, recipe.primer)
         detail = _decode_detail.decode(rest)
         if isinstance(detail, Search) and recipe.hits:
             listed = b"[%s]" % b",".join(self._chunks.get(recipe.hits))
@@ -116,8 +108,3 @@ class Details:
         while self._cached_bytes > _CACHE_BYTES and len(self._cache) > 1:
             _, (_, dropped) = self._cache.popitem(last=False)
             self._cached_bytes -= dropped
-
-
-def _codec(sample: bytes) -> tuple[ZstdCompressor, ZstdDecompressor]:
-    primer = ZstdCompressionDict(sample, dict_type=DICT_TYPE_RAWCONTENT)
-    return ZstdCompressor(level=3, dict_data=primer), ZstdDecompressor(dict_data=primer)

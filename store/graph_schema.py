@@ -16,7 +16,8 @@ GRAPH_VERSION = 4
 
 GRAPH_SCHEMA = f"""
     {CHUNKS_TABLE};
-    CREATE TABLE primers (n INTEGER PRIMARY KEY, shape TEXT NOT NULL UNIQUE, sample BLOB NOT NULL);
+    CREATE TABLE primers (n INTEGER PRIMARY KEY, shape TEXT NOT NULL, seen INTEGER NOT NULL, sample BLOB NOT NULL);
+    CREATE TABLE samples (shape TEXT NOT NULL, payload BLOB NOT NULL);
     CREATE TABLE progress (
         recording TEXT NOT NULL,
         seq INTEGER NOT NULL DEFAULT 0,
@@ -140,11 +141,13 @@ GRAPH_SCHEMA = f"""
         n INTEGER PRIMARY KEY,
         operation INTEGER NOT NULL REFERENCES operations,
         role TEXT NOT NULL,
-        text TEXT NOT NULL,
+        text TEXT,
+        text_in INTEGER REFERENCES statements,
         at INTEGER NOT NULL,
         user_id TEXT,
         speaker TEXT,
-        replies_to TEXT NOT NULL,
+        replies_to TEXT,
+        replies_to_in INTEGER REFERENCES statements,
         memory TEXT,
         digest INTEGER NOT NULL
     );

@@ -107,10 +107,15 @@ def _from_decimals(spelled: bytes) -> bytes | None:
     return numbers.astype("f").tobytes()
 
 
+def load_reader() -> None:
+    """Ahead of the first vector, which would otherwise wait for the imports, and every call behind it."""
+    _decimal_reader()
+
+
 @cache
 def _decimal_reader() -> Callable[[bytes], NDArray[float64]]:
     """Reading decimals is most of a vector's cost. simdjson lowers it, on the Pythons that it has wheels for."""
-    import numpy  # Late, since only a recorder needs it, and only once it sees a vector.
+    import numpy  # Late, since only a recorder needs it.
 
     try:
         parser = import_module("simdjson").Parser

@@ -22,7 +22,13 @@ from ..text import key, plain, terms
 from .database import Database, Row, marks
 from .graph_schema import N, as_json
 
-_COLUMNS = "o.id, s.role, s.text, s.at, s.user_id, s.speaker, s.replies_to, s.memory"
+_TEXT, _BEFORE = (
+    f"coalesce(s.{column}, (SELECT text FROM statements WHERE n = s.{column}_in))" for column in ("text", "replies_to")
+)
+_COLUMNS = f"o.id, s.role, {_TEXT}, s.at, s.user_id, s.speaker, {_BEFORE}, s.memory"
+_SHARED_CHARS = 24
+"""A shorter text is not worth a look-up."""
+_COPIES_COMPARED = 8
 _FROM = "statements s JOIN operations o ON o.n = s.operation"
 _MAX_SEARCH_TERMS = 200
 _INDEXED = "(SELECT indexed FROM progress)"
@@ -45,16 +51,21 @@ class Statements:
         self._db = db
 
     def add(self, statement: Statement) -> None:
-        s = statement
-        self._db.run(
-            f"INSERT INTO statements VALUES (NULL, {N}, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [s.operation, s.role, s.text, s.at, s.user, s.speaker, s.before, s.memory, key(plain(s.text))],
-        )
+        s, digest = statement, key(plain(statement.text))
+        text, before = self._shared(s.text, digest), self._shared(s.before, key(plain(s.before)))
+        row = [s.role, *text, s.at, s.user, s.speaker, *before, s.memory, digest]
+        self._db.run(f"INSERT INTO statements VALUES (NULL, {N}, {marks(row)})", [s.operation, *row])
+
+    def _shared(self, text: str, digest: int) -> tuple[str, None] | tuple[None, int]:
+        """The text, or the statement that already holds it. A message comes again in the add and in each reply."""
+        sql = "SELECT n FROM (SELECT n, text FROM statements WHERE digest = ? ORDER BY at LIMIT ?) WHERE text = ?"
+        holder = len(text) >= _SHARED_CHARS and self._db.value(sql, [digest, _COPIES_COMPARED, text])
+        return (None, holder) if holder else (text, None)
 
     def index(self) -> None:
         """Bring the full-text index up to date. Outside a transaction that writes, it already is."""
-        sql = f"SELECT n, user_id, text, speaker FROM statements WHERE n > {_INDEXED} ORDER BY n LIMIT {_INDEX_BATCH}"
-        while rows := self._db.rows(sql):
+        sql = f"SELECT n, user_id, {_TEXT}, speaker FROM statements s WHERE n > {_INDEXED} ORDER BY n LIMIT ?"
+        while rows := self._db.rows(sql, [_INDEX_BATCH]):
             self._index(rows)
             self._db.run("UPDATE progress SET indexed = ?", [rows[-1][0]])
 
@@ -65,7 +76,7 @@ class Statements:
     def move(self, operation: str, user: str | None) -> None:
         """The operation turned out to be this user's. A stored memory stays with whom it was filed under."""
         for n, indexed, old, *texts in self._db.rows(
-            f"SELECT n, n <= {_INDEXED}, user_id, text, speaker FROM statements "
+            f"SELECT n, n <= {_INDEXED}, user_id, {_TEXT}, speaker FROM statements s "
             f"WHERE operation = {N} AND role != 'memory'",
             [operation],
         ):
@@ -96,7 +107,8 @@ class Statements:
         return [Statement(*row) for row in rows]
 
     def text_of(self, operation: str, role: str) -> str | None:
-        return self._db.value(f"SELECT text FROM statements WHERE operation = {N} AND role = ?", [operation, role])
+        sql = f"SELECT {_TEXT} FROM statements s WHERE operation = {N} AND role = ?"
+        return self._db.value(sql, [operation, role])
 
     def same(self, text: str, since: Micros, until: Micros, limit: int) -> list[Statement]:
         """Anyone's statements of these very words within the span, oldest first."""

@@ -59,6 +59,7 @@ class Run:
     begun: int = 0
     """Responses whose head has arrived."""
     body_bytes: int = 0
+    head_bytes: int = 0
     done: list[Done] = field(default_factory=list)
     broken: list[str] = field(default_factory=list)
     """Connections that were refused or cut."""
@@ -109,6 +110,7 @@ async def _work(target: Target, episodes: Iterator[list[Prepared]], load: Load, 
             if status == call.status and same(body, call.response_body):
                 run.done.append(Done(call.number, sent, first_token, ended))
                 run.body_bytes += len(call.request_body) + len(body)
+                run.head_bytes += len(start) + len(call.request_head) + call.writes[0].index(b"\r\n\r\n") + 4
             else:
                 run.wrong.append(f"call {call.number} to {path} got status {status} and {body[:300]!r}")
     except OSError as error:

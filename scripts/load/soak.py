@@ -63,7 +63,8 @@ class Soak:
     catch_up_seconds: float
     memory: dict[str, Memory]
     relayed_bytes: int
-    """Of bodies alone. Headers would make the files' share look smaller."""
+    """Of bodies alone."""
+    head_bytes: int
     journal_bytes: int
     graph_bytes: int
 
@@ -82,7 +83,9 @@ class Soak:
             "graph": self.graph_bytes,
             "all files": self.journal_bytes + self.graph_bytes,
         }
-        disk = ([name, f"{size / _MB:,.1f}", f"{size / self.relayed_bytes:.1%}"] for name, size in sizes.items())
+        wholes = self.relayed_bytes, self.relayed_bytes + self.head_bytes
+        disk = ([name, f"{size / _MB:,.1f}", *(f"{size / of:.1%}" for of in wholes)] for name, size in sizes.items())
+        shares = ["Bytes", "MB", "Share of the bodies", "Of bodies and headers"]
         summary = (
             f"{self.calls:,} calls of `{self.workload}` in {self.seconds:.0f} seconds "
             f"({self.calls / self.seconds:.0f} a second, of {self.offered_per_second:g} offered): "
@@ -91,7 +94,7 @@ class Soak:
             f"and caught up in {self.catch_up_seconds:.0f} seconds."
         )
         columns = ["Resident memory", "Peak, MB", "After warm-up, MB", "At the end, MB", "Slope, MB a minute"]
-        return "\n\n".join([summary, table(columns, memory), table(["Bytes", "MB", "Share"], disk)])
+        return "\n\n".join([summary, table(columns, memory), table(shares, disk)])
 
 
 def soak(folder: Path, workload: str, rate: float, seconds: float, seed: int, progress: Callable[[str], None]) -> Soak:
@@ -122,6 +125,7 @@ def soak(folder: Path, workload: str, rate: float, seconds: float, seed: int, pr
         catch_up_seconds=caught_up - run.ended,
         memory={name: _memory(roles, samples, last) for name, roles in _GROUPS.items()},
         relayed_bytes=run.body_bytes,
+        head_bytes=run.head_bytes,
         journal_bytes=journal_bytes,
         graph_bytes=graph_bytes,
     )

@@ -8,6 +8,7 @@ import pytest
 from memtap.errors import StoreError
 from memtap.model import Extraction, Hit, Message, ModelCall, Scope, Search, Statement
 from memtap.store import Recording, statements
+from memtap.store.primers import TRAINING_SAMPLES
 
 from tests.support.traffic import STORE, said
 
@@ -121,3 +122,31 @@ def test_a_graph_that_another_version_has_taken_over_is_not_written_to(traffic):
         newer.execute("PRAGMA user_version = 999")
     with pytest.raises(StoreError, match="Another version of memtap"):
         traffic.embed("anything")
+
+
+def test_payloads_from_before_and_after_training_come_back_whole(traffic):
+    texts = [f"User keeps {number} hives near the orchard" for number in range(TRAINING_SAMPLES + 20)]
+    ids = [traffic.embed(text) for text in texts]
+
+    with Recording.open(traffic.recording.journal.path) as other:
+        assert [other.graph.operations[id].detail.text for id in ids] == texts
+    with closing(sqlite3.connect(f"{traffic.recording.journal.path}.graph")) as graph:
+        assert graph.execute("SELECT (SELECT count(*) FROM primers), count(*) FROM samples").fetchone() == (2, 0)
+
+
+def test_a_text_that_comes_again_is_kept_once_and_in_its_own_spelling(traffic):
+    graph, operation, text = traffic.graph, traffic.embed("anything"), "I keep bees behind the old orchard."
+    said = [
+        Statement(operation, "user", text, 0, "ada"),
+        Statement(operation, "user", text, 1, "ada"),
+        Statement(operation, "user", text.upper(), 2, "ada"),
+        Statement(operation, "assistant", "Nice.", 3, "ada", before=text),
+    ]
+    with graph.writing():
+        for statement in said:
+            graph.statements.add(statement)
+
+    assert graph.statements.of(operation) == said
+    assert graph.statements.search(["ada"], ["bee"], ["user"], limit=9) == said[:3]
+    with closing(sqlite3.connect(f"{traffic.recording.journal.path}.graph")) as file:
+        assert file.execute("SELECT count(*) FROM statements WHERE ? IN (text, replies_to)", [text]).fetchone() == (1,)
