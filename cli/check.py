@@ -10,7 +10,7 @@ import click
 from ..attribution import checks
 from ..attribution.lookup import find_moment
 from ..errors import InputError
-from ..model import END_OF_TIME, SECOND, Micros, iso, now
+from ..model import SECOND, Micros, iso
 from ..store import Recording
 from .output import json_option, print_json, printable
 from .session import open_recording
@@ -65,7 +65,7 @@ def _find(
     graph, unfinished = recording.graph, set[str]()
     if not checks.has_memory_traffic(graph, since=start):
         return [], unfinished
-    until = _complete_until(recording)
+    until = recording.complete_until()
     found = checks.check(graph, rules=rules, since=start, user=user, complete_until=until, unfinished=unfinished)
     return found, unfinished
 
@@ -76,13 +76,6 @@ def _rule_id(name: str) -> str:
             return rule.id
     first, *_, last = checks.RULES
     raise InputError(f"There is no rule {name!r}. Give one of {first} to {last}, or a name such as cross-user-leak.")
-
-
-def _complete_until(recording: Recording) -> Micros:
-    graph = recording.graph
-    if recording.pending():
-        return next((operation.started_at for operation in graph.operations.newest()), 0)
-    return now() if graph.survey.may_be_recording() else END_OF_TIME
 
 
 def _shape(finding: checks.Finding) -> dict[str, object]:

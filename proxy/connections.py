@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import socket
-import struct
 from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
@@ -15,7 +13,7 @@ from httptools import HttpParserError
 from ..model import mint_id, now
 from . import faults, headers
 from .messages import Header, Request, RequestReader, head
-from .sides import Side
+from .sides import Side, reset_on_close
 
 _POLL_SECONDS = 0.01
 _LAST_WORDS_SECONDS = 2
@@ -91,9 +89,7 @@ class Connection(Side):
     def break_off(self, reset: bool) -> None:
         """Close amid a response. Where closing is how a body ends, only a `reset` tells the client otherwise."""
         if reset and self.open:
-            self.transport.get_extra_info("socket").setsockopt(
-                socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
-            )
+            reset_on_close(self.transport.get_extra_info("socket"))
         self.handler = None
         self.close()
 

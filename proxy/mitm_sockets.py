@@ -10,8 +10,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import socket
-import struct
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -31,13 +29,12 @@ from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
 from mitmproxy.proxy.mode_specs import ProxyMode
 
 from .faults import CONNECT_TIMEOUT
-from .sides import probe_when_silent
+from .sides import probe_when_silent, reset_on_close
 
 MAX_UNSENT_BYTES = 256 * 1024
 """More than a transport's own high-water mark, so a socket that holds this much reports when it has drained."""
 _MAX_QUEUED_EVENTS = 16
 """For a call that waits for its upstream's connection. Each holds at most one read of 64 KiB."""
-_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 _by_client: WeakValueDictionary[str, Sockets] = WeakValueDictionary()
 
@@ -76,7 +73,7 @@ class Sockets(ProxyConnectionHandler):
     def reset_on_close(self, connection: Connection) -> None:
         if writer := self._writer(connection):
             with suppress(OSError):
-                writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+                reset_on_close(writer.get_extra_info("socket"))
 
     async def open_connection(self, command: commands.OpenConnection) -> None:
         limit = asyncio.get_running_loop().call_later(CONNECT_TIMEOUT, self._give_up_connecting, command.connection)

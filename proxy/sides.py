@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import socket
+import struct
 from typing import cast
 
 from . import faults
@@ -86,6 +87,10 @@ class Side(asyncio.Protocol):
             self._deadline.cancel()
         if exc and not isinstance(exc, OSError):
             faults.internal_error(exc).report()
+
+
+def reset_on_close(connection: socket.socket) -> None:
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
 def probe_when_silent(connection: socket.socket) -> None:

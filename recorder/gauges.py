@@ -25,9 +25,8 @@ def backlog(recording: Recording) -> dict[str, int]:
 def findings(recording: Recording) -> dict[str, int]:
     from ..attribution import checks
 
-    graph = recording.graph
-    newest = next((operation.started_at for operation in graph.operations.newest()), 0)
-    found = checks.check(graph, since=now() - FINDINGS_WINDOW, complete_until=newest if recording.pending() else now())
+    until = min(recording.complete_until(), now())  # The relay runs, even while its recorder is being restarted.
+    found = checks.check(recording.graph, since=now() - FINDINGS_WINDOW, complete_until=until)
     counts = Counter(finding.rule for finding in found)
     return {rule: counts[rule] for rule in checks.RULES}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Self
 
-from ..model import Value
+from ..model import END_OF_TIME, Micros, Value, now
 from .graph import Graph
 from .journal import Journal
 
@@ -47,6 +47,12 @@ class Recording:
 
     def pending(self) -> int:
         return self.journal.count(after=self.graph.derived_up_to)
+
+    def complete_until(self) -> Micros:
+        """Calls that ended later may be missing from the graph."""
+        if self.pending():
+            return next((operation.started_at for operation in self.graph.operations.newest()), 0)
+        return now() if self.graph.survey.may_be_recording() else END_OF_TIME
 
     def status(self) -> Status:
         gaps = self.journal.gaps()
