@@ -18,8 +18,9 @@ MAY_IMPORT = {
     "attribution": CORE,
     "proxy": set(),
     "recorder": CORE,
+    "export": CORE,
     "api": CORE | {"recorder"},
-    **{face: CORE | FACES | {"proxy", "recorder"} for face in (*FACES, "__main__")},
+    **{face: CORE | FACES | {"proxy", "recorder", "export"} for face in (*FACES, "__main__")},
 }
 REAL_CLIENTS = {"mem0", "chromadb", "qdrant_client", "openai", "anthropic"}
 RELAY_LIBRARIES = {

@@ -1,0 +1,1 @@
+"""The UI and its JSON API."""
