@@ -62,6 +62,8 @@ class BlindSpot(Value, frozen=True):
 
 
 class Diagnosis(Value, frozen=True):
+    """What `doctor --json` prints. A field may be added here or to its parts, but never renamed or removed."""
+
     routes: list[Traffic]
     backends: list[Backend]
     unrecognised: list[Unrecognised]

@@ -10,7 +10,7 @@ import click
 from ..attribution import checks
 from ..attribution.lookup import find_moment
 from ..errors import InputError
-from ..model import SECOND, Micros, iso
+from ..model import SECOND, Micros
 from ..store import Recording
 from .output import json_option, print_json, printable
 from .session import open_recording
@@ -45,7 +45,7 @@ def check(settings: Settings, since: str | None, user: str | None, rules: tuple[
         judged = bool(findings) or checks.has_memory_traffic(recording.graph, since=start, user=user)
         gaps = sum(gap.ended_at >= start for gap in recording.graph.gaps())
     if as_json:
-        print_json([_shape(finding) for finding in findings])
+        print_json([checks.finding_shape(finding) for finding in findings])
     elif judged:
         _print_findings(findings, len(chosen or checks.RULES))
     if not judged:
@@ -76,19 +76,6 @@ def _rule_id(name: str) -> str:
             return rule.id
     first, *_, last = checks.RULES
     raise InputError(f"There is no rule {name!r}. Give one of {first} to {last}, or a name such as cross-user-leak.")
-
-
-def _shape(finding: checks.Finding) -> dict[str, object]:
-    return {
-        "rule": finding.rule,
-        "name": finding.name,
-        "message": finding.message,
-        "operations": [*finding.guilty, *finding.related],
-        "count": len(finding.guilty),
-        "first_seen": iso(finding.first_seen),
-        "users": finding.users,
-        "suggestion": finding.suggestion,
-    }
 
 
 def _print_findings(findings: list[checks.Finding], rules: int) -> None:

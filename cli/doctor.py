@@ -24,7 +24,7 @@ def doctor(settings: Settings, as_json: bool) -> None:
     with open_recording(settings.db) as recording:
         found = diagnose(recording, {plugin.name: plugin.problem for plugin in plugins() if plugin.problem})
     if as_json:
-        print_json(msgspec.to_builtins(found) | {"routes": [route._asdict() for route in found.routes]})
+        print_json(msgspec.to_builtins(found))
         return
     _print_seen(found)
     for spot in found.blind_spots:

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ..model import HOOK_UPSTREAM
+from ..model import HOOK_UPSTREAM, Value
 from .database import Database
 
 Symptom = Literal[
@@ -66,7 +66,7 @@ class Share(NamedTuple):
     """The newest operation that is affected."""
 
 
-class Traffic(NamedTuple):
+class Traffic(Value, frozen=True):
     route: str
     upstream: str
     exchanges: int

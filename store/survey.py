@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from ..filters import Scalar
-from ..model import Micros, Place, Scope, Value, Version
+from ..model import Kind, Micros, Place, Scope, Value, Version
 from .database import Database
 
 _decode_fields = msgspec.json.Decoder(dict[str, Scalar | tuple[Scalar, ...]]).decode
@@ -73,6 +73,18 @@ class Survey:
         before = self._db.rows(f"{sql} DESC LIMIT ?", [start - reach, start, limit])
         after = self._db.rows(f"{sql} LIMIT ?", [end, end + reach, limit])
         return [id for (id,) in before], [id for (id,) in after]
+
+    def moments(
+        self, kind: Kind, since: Micros, before: Micros, *, user: str | None = None, last: int = -1
+    ) -> list[tuple[str, Micros]]:
+        """The id and start of each that began within the span, oldest first; all, or only the last few."""
+        whose = [] if user is None else [user]
+        rows = self._db.rows(
+            f"SELECT id, started_at FROM operations WHERE {'user_id = ? AND ' * len(whose)} kind = ? "
+            "AND started_at >= ? AND started_at < ? ORDER BY started_at DESC, n DESC LIMIT ?",
+            [*whose, kind, since, before, last],
+        )
+        return [(id, started_at) for id, started_at in reversed(rows)]
 
     def has_stated_prompts(self, user: str | None) -> bool:
         """Some model call named this user in its headers."""

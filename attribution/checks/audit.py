@@ -44,8 +44,18 @@ class Fault(Value, frozen=True):
 
 
 class Audit:
-    def __init__(self, graph: Graph, complete_until: Micros, unfinished: set[str] | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        complete_until: Micros,
+        unfinished: set[str] | None = None,
+        *,
+        since: Micros = 0,
+        before: Micros = END_OF_TIME,
+    ) -> None:
         self.graph = graph
+        self.since, self.before = since, before
+        """The span whose operations are judged."""
         self._unfinished = set[str]() if unfinished is None else unfinished
         self._complete_until = complete_until
         self._gaps = [(gap.started_at, gap.ended_at) for gap in graph.gaps()]

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from ...model import END_OF_TIME, Kind, Micros, Operation, Scope, Value
+from ...model import END_OF_TIME, Kind, Micros, Operation, Value
 from ...store import Graph
-from . import deletes, extraction, leaks, loops, misses, origins, prompts, searches, writes
+from . import deletes, drift, extraction, leaks, loops, misses, origins, prompts, searches, writes
 from .audit import Audit, Fault
 
 _CHANGES: tuple[Kind, ...] = ("write", "update")
@@ -64,6 +63,9 @@ _TABLE = (
          "Check the code that builds the prompt from the search's result, and any score threshold on the way."),
     Rule("M17", "not-yet-indexed", _CHANGES, misses.not_yet_indexed,
          "Wait for the write to finish before searching, or keep the latest turns in the prompt meanwhile."),
+    Rule("M18", "extraction-drift", ("extract",), drift.drifted,
+         "Compare extractions from before and after. If the new ones are worse, go back to the earlier model or "
+         "prompt; if neither changed, pin the model's version."),
 )  # fmt: skip
 RULES = {rule.id: rule for rule in _TABLE}
 
@@ -89,6 +91,7 @@ def check(
     *,
     rules: Collection[str] = (),
     since: Micros = 0,
+    before: Micros = END_OF_TIME,
     user: str | None = None,
     complete_until: Micros = END_OF_TIME,
     unfinished: set[str] | None = None,
@@ -99,11 +102,11 @@ def check(
     be judged for that reason goes into `unfinished`.
     """
     chosen = [rule for rule in _TABLE if not rules or rule.id in rules]
-    audit = Audit(graph, complete_until, unfinished)
+    audit = Audit(graph, complete_until, unfinished, since=since, before=before)
     faults: dict[str, defaultdict[str, list[Fault]]] = {rule.id: defaultdict(list) for rule in chosen}
     for kind in {kind for rule in chosen for kind in rule.kinds}:
         applying = [rule for rule in chosen if kind in rule.kinds]
-        for operation in graph.operations.newest(kinds=[kind], since=since):  # pyright: ignore[reportArgumentType]
+        for operation in graph.operations.newest(kinds=[kind], since=since, before=before):  # pyright: ignore[reportArgumentType]
             for rule in applying:
                 for fault in rule.find(audit, operation, operation.detail):
                     faults[rule.id][fault.cause].append(fault)
@@ -129,6 +132,7 @@ def _affected(fault: Fault) -> set[str]:
     return {user for user in (fault.guilty.scope.user, *fault.users) if user is not None}
 
 
-def has_memory_traffic(graph: Graph, *, since: Micros = 0, user: str | None = None) -> bool:
-    newest = partial(graph.operations.newest, scope=Scope(user), since=since)
-    return any(next(newest(kinds=[kind]), None) for kind in _MEMORY_KINDS)
+def has_memory_traffic(
+    graph: Graph, *, since: Micros = 0, before: Micros = END_OF_TIME, user: str | None = None
+) -> bool:
+    return any(graph.survey.moments(kind, since, before, user=user, last=1) for kind in _MEMORY_KINDS)

@@ -99,7 +99,7 @@ def test_findings_are_those_of_check_and_every_metric_is_documented(proxy, clien
 
     metrics = eventually(lambda: (found := scrape(proxy)).get("memtap_findings M5") and found)
 
-    assert [value for name, value in metrics.items() if name.startswith("memtap_findings ")] == [0] * 4 + [1] + [0] * 12
+    assert [value for name, value in metrics.items() if name.startswith("memtap_findings ")] == [0] * 4 + [1] + [0] * 13
     page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
     names = {name.split()[0].removesuffix("_bucket").removesuffix("_count").removesuffix("_sum") for name in metrics}
     assert [name for name in names if name.startswith("memtap_") and f"`{name}`" not in page] == []

@@ -40,7 +40,7 @@ def test_flags_narrow_the_findings(traffic, run):
 def test_an_unknown_rule_is_bad_usage(run):
     result = run("--rule", "M99")
     assert result.exit_code == 2
-    assert "M1 to M17" in result.stderr
+    assert "M1 to M18" in result.stderr
 
 
 def test_chat_alone_is_no_memory_traffic(traffic, run):

@@ -1,0 +1,172 @@
+"""Measures how often the rule M18 fires on simulated extractions. docs/check.md gives the method.
+
+Users differ in how much they talk and tell, and have moods that last. Each draws facts from a stock of their own, so
+duplicates rise by themselves. The calls go through the rule's own code from the point where it has read the graph.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from dataclasses import dataclass, field
+
+import click
+from memtap.attribution.drift import Call, extractors, shifts
+from memtap.attribution.drift.calls import Job
+from memtap.attribution.drift.instructions import Prompt
+from memtap.model import SECOND, Fate
+from msgspec.structs import replace
+
+_PROMPTS = [Prompt("", frozenset({f"Extract memories, as extractor {number}"})) for number in range(2)]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """What happens at one moment, somewhere in the middle half of a run."""
+
+    kept: float = 1.0
+    """From then on, the chance that a fact is extracted."""
+    rejected: float = 0.1
+    """From then on, the chance that a new candidate is rejected."""
+    burst: bool = False
+    """One user sends a quarter of the run's calls in a row, with nothing to remember in them."""
+    mix: bool = False
+    """Those who tell least begin to talk six times as often."""
+    stock: int = 400
+    """The facts that a user has to tell."""
+    omits_known: bool = False
+    """The extractor leaves out what is stored already, so that yield falls as the store fills."""
+    second_extractor: bool = False
+    """It finds a third as much, and its share of the calls goes from 20% to 80%."""
+    questions: bool = False
+    """Everybody turns from telling to asking."""
+    newcomers: float = 1.0
+    """How much users who arrive later tell, in as many words."""
+
+
+HEALTHY = {
+    "Nothing": Scenario(),
+    "A burst by one user": Scenario(burst=True),
+    "Quiet users talk more": Scenario(mix=True),
+    "Duplicates rise as stores fill": Scenario(stock=25),
+    "Yield falls as stores fill": Scenario(stock=25, omits_known=True),
+    "A second extractor's share grows": Scenario(second_extractor=True),
+    "Users turn to asking": Scenario(questions=True),
+    "Newcomers have half as much to tell": Scenario(newcomers=0.5),
+}
+SHIFTED = {
+    "Yield falls by 80%": Scenario(kept=0.2),
+    "Yield falls by 50%": Scenario(kept=0.5),
+    "Yield falls by 50%, with a burst": Scenario(kept=0.5, burst=True),
+    "Yield falls by 20%": Scenario(kept=0.8),
+    "Rejections go from 10% to 40%": Scenario(rejected=0.4),
+}
+
+
+@dataclass(frozen=True)
+class Population:
+    users: int
+    calls: int
+    stay: int | None = None
+    """The mean number of calls after which a user leaves and another comes."""
+
+
+POPULATIONS = {
+    "1 user, 200 calls": Population(1, 200),
+    "8 users, 400": Population(8, 400),
+    "40 users, 2,000": Population(40, 2000),
+    "Short visits, 2,000": Population(10, 2000, stay=12),
+}
+
+
+@dataclass
+class User:
+    name: str
+    tells: float
+    talks: float
+    wordy: float = 1.0
+    mood: float = 1.0
+    known: set[int] = field(default_factory=set)
+
+
+def simulate(scenario: Scenario, population: Population, rng: random.Random, *, switch: bool) -> tuple[list[Call], int]:
+    """The calls, and the position of the moment. With `switch`, the model's name changes there."""
+
+    def arrive(number: int, share: float = 1.0) -> User:
+        return User(f"user-{number}", share * rng.lognormvariate(0.2, 0.5), rng.lognormvariate(0, 0.7), 1 / share)
+
+    users, calls = [arrive(-number) for number in range(population.users)], list[Call]()
+    moment = rng.randrange(population.calls // 4, population.calls * 3 // 4)
+    burster = rng.choice(users)
+    for number in range(population.calls):
+        late = number >= moment
+        weights = [user.talks * (6 if scenario.mix and late and user.tells < 1 else 1) for user in users]
+        [user] = rng.choices(users, weights)
+        second = scenario.second_extractor and rng.random() < (0.8 if late else 0.2)
+        setup = Job("add"), "new" if late and switch else "old", _PROMPTS[second]
+        if scenario.burst and number == moment:
+            calls += [Call("", 0, burster.name, None, *setup, 100, ())] * (population.calls // 4)
+        if rng.random() < 0.15:
+            user.mood = rng.lognormvariate(-0.1, 0.45)
+        asking = 0.2 if scenario.questions and late else 1.0
+        facts = [rng.randrange(scenario.stock) for _ in range(_poisson(rng, user.tells * user.mood * asking))]
+        told = round(40 * len(facts) * user.wordy + rng.expovariate(1 / 50) * asking)
+        kept = (scenario.kept if late else 1.0) / (3 if second else 1)
+        found = [fact for fact in facts if rng.random() < kept and not (scenario.omits_known and fact in user.known)]
+        fates = tuple(_fate(user, fact, rng.random() < (scenario.rejected if late else 0.1)) for fact in found)
+        calls.append(Call("", 0, user.name, None, *setup, told, fates))
+        if population.stay and rng.random() < 1 / population.stay:
+            users[users.index(user)] = arrive(number + 1, scenario.newcomers if late else 1.0)
+    return [replace(call, id=str(number), at=number * SECOND) for number, call in enumerate(calls)], moment
+
+
+def _fate(user: User, fact: int, rejected: bool) -> Fate:
+    if fact in user.known:
+        return "duplicate"
+    if rejected:
+        return "rejected"
+    user.known.add(fact)
+    return "stored"
+
+
+def _poisson(rng: random.Random, mean: float) -> int:
+    count, product = 0, rng.random()
+    while product > math.exp(-mean):
+        count, product = count + 1, product * rng.random()
+    return count
+
+
+def fires(scenario: Scenario, population: Population, seed: str, *, switch: bool, real: bool) -> bool:
+    """A real shift counts as found only at its switch, or else within a tenth of the run from its moment."""
+    calls, moment = simulate(scenario, population, random.Random(seed), switch=switch)
+    found = shifts(extractors(calls))
+    if not real:
+        return bool(found)
+    if switch:
+        return any(shift.switch for shift in found)
+    return any(abs(shift.after[0].at // SECOND - moment) <= len(calls) / 10 for shift in found)
+
+
+@click.command(help=__doc__)
+@click.option("--runs", default=100, show_default=True, help="For each figure.")
+@click.option("--seed", default="report", show_default=True)
+def main(runs: int, seed: str) -> None:
+    for title, scenarios in (("Healthy", HEALTHY), ("Shifted", SHIFTED)):
+        print(f"\n| {title} | {' | '.join(POPULATIONS)} |\n|{'---|' * (1 + len(POPULATIONS))}")
+        for name, scenario in scenarios.items():
+            cells: list[str] = []
+            for label, population in POPULATIONS.items():
+                if scenario.newcomers != 1 and not population.stay:
+                    cells.append("")
+                    continue
+                seeds = [f"{seed} {name} {label} {run}" for run in range(runs)]
+                counts = (
+                    sum(fires(scenario, population, each, switch=switch, real=scenarios is SHIFTED) for each in seeds)
+                    for switch in (True, False)
+                )
+                cells.append(" / ".join(f"{100 * count / runs:.3g}" for count in counts))
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
