@@ -130,6 +130,19 @@ class Gap(Value, frozen=True, tag="gap"):
         return Gap(started_at, ended_at, self.reason, self.dropped + other.dropped)
 
 
+class Feedback(Value, frozen=True):
+    """Somebody's word on an answer."""
+
+    operation: str
+    at: Micros
+    wrong: bool = True
+    """False takes an earlier flag back."""
+    expected: str | None = None
+    evidence: str | None = None
+    claim: str | None = None
+    note: str | None = None
+
+
 # What operations hold
 
 

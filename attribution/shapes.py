@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any, Literal, TypedDict
 
 import msgspec
 
@@ -10,10 +11,15 @@ from ..model import (
     Change,
     Edge,
     Embedding,
+    Evidence,
+    Kind,
     ModelCall,
     Operation,
     Search,
+    Source,
+    Stage,
     Step,
+    StepName,
     Suspect,
     Verdict,
     Version,
@@ -27,6 +33,90 @@ from .walk import Lineage
 Json = dict[str, object]
 
 _PREVIEW_CHARS = 160
+
+
+class OperationShape(TypedDict):
+    """One thing that an agent did. Where `user` was only guessed it is null, and `probable_user` has the guess."""
+
+    id: str
+    kind: Kind
+    backend: str
+    user: str | None
+    probable_user: str | None
+    agent: str | None
+    session: str | None
+    started_at: str
+    ended_at: str
+    latency_ms: float
+    request_id: str | None
+    ok: bool
+    error: str | None
+    route: str
+    preview: str
+
+
+EdgeShape = TypedDict("EdgeShape", {"from": str, "to": str, "evidence": Evidence, "confidence": float})
+
+
+class LineageShape(TypedDict):
+    operations: list[OperationShape]
+    edges: list[EdgeShape]
+
+
+class BeliefShape(TypedDict):
+    """A memory as it stood at some moment. `confidence` is in `written_by`, and under 1 where that was inferred."""
+
+    id: str
+    text: str | None
+    written_by: str | None
+    since: str | None
+    confidence: float
+    store: str
+    collection: str
+
+
+class StepShape(TypedDict):
+    """One stop on a fact's way from the user to the answer. `lost` has the fact's words that `quote` lacks."""
+
+    name: StepName
+    status: Literal["ok", "broken", "unknown"]
+    note: str
+    operation: OperationShape | None
+    quote: str | None
+    lost: tuple[str, ...]
+
+
+class SuspectShape(TypedDict):
+    operation: OperationShape
+    score: float
+    reason: str
+    quote: str | None
+    memory: str | None
+
+
+class OriginShape(TypedDict):
+    """Where a claim was born."""
+
+    source: Source
+    operation: OperationShape | None
+    quote: str | None
+
+
+class VerdictShape(TypedDict):
+    """The operation that made an answer wrong, or why that cannot be told. `facts` has one for each of several."""
+
+    answer: OperationShape
+    stage: Stage
+    cause: OperationShape | None
+    confidence: float
+    summary: str
+    steps: list[StepShape]
+    suspects: list[SuspectShape]
+    blind_spots: list[str]
+    suggestion: str | None
+    fact: str | None
+    facts: list[VerdictShape]
+    origin: OriginShape | None
 
 
 def preview(operation: Operation) -> str:
@@ -71,7 +161,7 @@ def texts(operation: Operation) -> Iterator[str]:
             yield from (change.text or "", change.memory or "", *(message.text for message in change.messages))
 
 
-def operation_shape(operation: Operation) -> Json:
+def operation_shape(operation: Operation) -> OperationShape:
     o, guessed = operation, operation.basis == "guessed"
     return {
         "id": o.id,
@@ -92,22 +182,22 @@ def operation_shape(operation: Operation) -> Json:
     }
 
 
-def _optional(operation: Operation | None) -> Json | None:
+def _optional(operation: Operation | None) -> OperationShape | None:
     return operation_shape(operation) if operation else None
 
 
-def edge_shape(edge: Edge) -> Json:
+def edge_shape(edge: Edge) -> EdgeShape:
     return {"from": edge.source, "to": edge.target, "evidence": edge.evidence, "confidence": edge.confidence}
 
 
-def lineage_shape(lineage: Lineage) -> Json:
+def lineage_shape(lineage: Lineage) -> LineageShape:
     return {
         "operations": [operation_shape(operation) for operation in lineage.operations],
         "edges": [edge_shape(edge) for edge in lineage.edges],
     }
 
 
-def belief_shape(version: Version) -> Json:
+def belief_shape(version: Version) -> BeliefShape:
     return {
         "id": version.memory,
         "text": version.text,
@@ -121,7 +211,7 @@ def belief_shape(version: Version) -> Json:
 
 def full_shape(graph: Graph, operation: Operation) -> Json:
     """One operation with its inputs, outputs and decisions."""
-    shape = operation_shape(operation) | {"outcome_unknown": operation.outcome_unknown}
+    shape: Json = {**operation_shape(operation), "outcome_unknown": operation.outcome_unknown}
     shape["detail"] = _every_field(operation.detail)
     match operation.detail:
         case ModelCall():
@@ -131,7 +221,7 @@ def full_shape(graph: Graph, operation: Operation) -> Json:
             shape["hits"] = hit_shapes(graph, operation, search)
         case Change():
             written = graph.memories.written_by(operation.id)
-            shape["versions"] = [belief_shape(version) | {"live": version.live} for version in written]
+            shape["versions"] = [{**belief_shape(version), "live": version.live} for version in written]
         case _:
             pass
     links = (*graph.links.into(operation.id), *graph.links.out_of(operation.id))
@@ -156,7 +246,7 @@ def prompts_reached(graph: Graph, operation: Operation, search: Search) -> list[
     return reached
 
 
-def verdict_shape(verdict: Verdict) -> Json:
+def verdict_shape(verdict: Verdict) -> VerdictShape:
     origin = verdict.origin
     return {
         "answer": operation_shape(verdict.answer),
@@ -174,7 +264,7 @@ def verdict_shape(verdict: Verdict) -> Json:
     }
 
 
-def _with_operation(value: Step | Suspect) -> Json:
+def _with_operation(value: Step | Suspect) -> Any:
     return {**msgspec.structs.asdict(value), "operation": _optional(value.operation)}
 
 

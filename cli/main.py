@@ -18,6 +18,7 @@ _COMMANDS = {
     "demo": "demo",
     "run": "run",
     "serve": "serve",
+    "ui": "ui",
     "explain": "explain",
     "check": "check",
     "ops": "browse",

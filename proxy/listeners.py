@@ -13,7 +13,8 @@ from ..errors import ServeError
 from .routes import DEFAULT_PORTS, Route
 
 BACKLOG = 4096
-INTERCEPT_HOST = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
+INTERCEPT_HOST = LOOPBACK
 """Whatever `--host` says: this port leads to any host, so on a network it would be an open proxy."""
 
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -37,10 +38,10 @@ def listen(
     wanted |= {f"the @PORT of route {route.name!r}": own for route, own in rooted.items()}
     _refuse_shared_ports(wanted | {"--intercept-port": intercept_port or 0})
     with ExitStack() as stack:
-        main, ui, *roots = [stack.enter_context(_bind(host, number, setting)) for setting, number in wanted.items()]
+        main, ui, *roots = [stack.enter_context(bind(host, number, setting)) for setting, number in wanted.items()]
         intercept = None
         if intercept_port is not None:
-            intercept = stack.enter_context(_bind(INTERCEPT_HOST, intercept_port, "--intercept-port"))
+            intercept = stack.enter_context(bind(INTERCEPT_HOST, intercept_port, "--intercept-port"))
         _refuse_loops(routes, [main, *roots, *filter(None, [intercept])])
         yield Listeners(main, ui, dict(zip(rooted, roots, strict=True)), intercept)
 
@@ -60,7 +61,7 @@ def _local_host(listener: socket.socket) -> str:
     return _EVERY_ADDRESS.get(host, host)
 
 
-def _bind(host: str, port: int, setting: str) -> socket.socket:
+def bind(host: str, port: int, setting: str) -> socket.socket:
     try:
         found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda candidate: candidate[0] != socket.AF_INET)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from ..model import SECOND, now
 from ..store import Recording
+from .processes import leave_with_parent
 
 FINDINGS_WINDOW = 24 * 3600 * SECOND
 
@@ -33,11 +33,6 @@ def findings(recording: Recording) -> dict[str, int]:
 
 def print_gauge(read: Callable[[Recording], dict[str, int]], db: Path) -> None:
     os.nice(_NICENESS)
-    threading.Thread(target=_leave_with_the_relay, daemon=True).start()
+    threading.Thread(target=leave_with_parent, daemon=True).start()
     with Recording.open(db) as recording, recording.graph.snapshot():
         print(json.dumps(read(recording)), flush=True)
-
-
-def _leave_with_the_relay() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)

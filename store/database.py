@@ -116,7 +116,10 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Generator[None]:
-        """Reads inside the block see one state, whatever other processes write meanwhile."""
+        """Reads inside the block see one state, whatever other processes write meanwhile. Blocks may nest."""
+        if self._connection.in_transaction:
+            yield
+            return
         self.run("BEGIN")
         try:
             yield

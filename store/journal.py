@@ -1,4 +1,4 @@
-"""The journal: every exchange in the order in which it ended, and every gap."""
+"""The journal: every exchange in the order in which it ended, every gap, and feedback."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from ..model import END_OF_TIME, HOOK_UPSTREAM, Exchange, Gap, Micros, now
 from .bodies import pack_bodies, unpack_body
 from .chunks import Chunks
 from .database import Database, Row, marks
+from .feedback import Feedbacks
 from .migrations import migrate
 from .packer import Packer
 
@@ -36,6 +37,7 @@ class Journal:
         self._packer: Packer | None = None
         self._erasures = 0
         self.path = db.path
+        self.feedback = Feedbacks(db)
         self.id: str = db.value("SELECT id FROM recording")
 
     @classmethod

@@ -60,7 +60,23 @@ def _count_erasures(db: Database) -> None:
         )
 
 
-MIGRATIONS: list[Callable[[Database], None]] = [_first_schema, _count_erasures]
+def _keep_feedback(db: Database) -> None:
+    db.run_script("""
+        CREATE TABLE feedback (
+            n INTEGER PRIMARY KEY AUTOINCREMENT,
+            operation TEXT NOT NULL,
+            at INTEGER NOT NULL,
+            wrong INTEGER NOT NULL,
+            expected TEXT,
+            evidence TEXT,
+            claim TEXT,
+            note TEXT
+        );
+        CREATE INDEX feedback_by_operation ON feedback (operation)
+    """)
+
+
+MIGRATIONS: list[Callable[[Database], None]] = [_first_schema, _count_erasures, _keep_feedback]
 
 
 def migrate(db: Database, *, adopt_blank: bool) -> None:

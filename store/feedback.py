@@ -1,0 +1,41 @@
+"""What people said about answers. It is in the journal, since no traffic could give it back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import msgspec
+
+from ..model import Feedback
+from .database import Database, Row, marks
+from .graph_schema import as_json
+
+_COLUMNS = "operation, at, wrong, expected, evidence, claim, note"
+_IN_FORCE = "n = (SELECT max(n) FROM feedback WHERE operation = f.operation)"
+
+
+class Feedbacks:
+    """Rows are only added. An answer's newest is the one in force."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, feedback: Feedback) -> None:
+        row = msgspec.structs.astuple(feedback)
+        self._db.run(f"INSERT INTO feedback ({_COLUMNS}) VALUES ({marks(row)})", row)
+
+    def count(self) -> int:
+        return self._db.value("SELECT max(n) FROM feedback") or 0
+
+    def flags(self, operations: Sequence[str] | None = None) -> dict[str, Feedback]:
+        """The answers that stand flagged as wrong, of these or of all; the latest flagged first."""
+        among = "" if operations is None else "AND operation IN (SELECT value FROM json_each(?))"
+        rows = self._db.rows(
+            f"SELECT {_COLUMNS} FROM feedback f WHERE wrong AND {_IN_FORCE} {among} ORDER BY n DESC",
+            [] if operations is None else [as_json(operations)],
+        )
+        return {row[0]: _feedback(row) for row in rows}
+
+
+def _feedback(row: Row) -> Feedback:
+    return Feedback(row[0], row[1], bool(row[2]), *row[3:])

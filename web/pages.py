@@ -1,0 +1,77 @@
+"""Templates, and the few functions that they may call.
+
+A template gets `data`, its endpoint's JSON, and `query`, the parameters that were given. Whatever it prints is
+escaped, and control characters are spelled out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from ..controls import printable
+from ..text import WORD, fold, shorten, term
+
+
+def link(path: str, /, **query: object) -> str:
+    """A URL of this site. Parameters that are None, false or empty are left out, and a list is repeated."""
+    given = {name: "true" if value is True else value for name, value in query.items() if value is not False}
+    encoded = urlencode({name: value for name, value in given.items() if value not in (None, "")}, doseq=True)
+    return quote(path) + (f"?{encoded}" if encoded else "")
+
+
+def _shown(value: object) -> object:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return printable(value.replace("\r\n", "\n"))
+    return "" if value is None else value
+
+
+def _exact(text: str | None) -> Markup:
+    """For a form's value, which must come back as it was."""
+    return escape(text or "").replace("\r", Markup("&#13;"))
+
+
+def _marked(text: str, words: Collection[str]) -> Markup:
+    """The text with these words marked, in any of their forms."""
+    wanted = {term(fold(word)) for phrase in words for word in WORD.findall(phrase)}
+    parts: list[object] = []
+    done = 0
+    for word in WORD.finditer(text) if wanted else ():
+        if term(fold(word[0])) in wanted:
+            parts += [_shown(text[done : word.start()]), Markup("<mark>{}</mark>").format(word[0])]
+            done = word.end()
+    return Markup().join([*parts, _shown(text[done:])])  # pyright: ignore[reportArgumentType]
+
+
+def _counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+templates = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    finalize=_shown,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.globals |= {"link": link, "offline": False}  # pyright: ignore[reportAttributeAccessIssue]
+templates.filters |= {  # pyright: ignore[reportAttributeAccessIssue, reportUnknownMemberType]
+    "counted": _counted,
+    "exact": _exact,
+    "marked": _marked,
+    "number": "{:,}".format,
+    "shorten": shorten,
+}
+
+
+def render(template: str, path: str, query: Mapping[str, Any], data: object, revision: str | None = None) -> str:
+    """`here(**changes)` is the page's own URL, with some parameters changed."""
+    here = partial(link, path, **query)
+    return templates.get_template(template).render(data=data, path=path, query=query, here=here, revision=revision)

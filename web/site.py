@@ -1,0 +1,54 @@
+"""What one request sees."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from ..attribution.judges import Judge, make_judge
+from ..errors import InputError
+from ..store import Graph, Recording, Rulings
+from .options import Options
+
+
+class Site:
+    """For one thread. Files are opened for each request, so a rebuilt or replaced recording needs no restart."""
+
+    def __init__(self, options: Options, recording: Recording, stack: ExitStack, *, by_link: bool) -> None:
+        self.options = options
+        self.recording = recording
+        self._stack = stack
+        self._snapshot = stack.enter_context(ExitStack())
+        self._by_link = by_link
+        self.look_again()
+
+    @property
+    def graph(self) -> Graph:
+        return self.recording.graph
+
+    def look_again(self) -> None:
+        """The graph stands still for a request, unless it asks for the newest state with this."""
+        self._snapshot.close()
+        self._snapshot.enter_context(self.graph.snapshot())
+
+    @cached_property
+    def judge(self) -> Judge:
+        o = self.options
+        if self._by_link and o.judge == "model":
+            raise InputError("Another site linked here, and the model judge costs money. Reload this page to ask it.")
+        cache = self._stack.enter_context(closing(Rulings(Path(o.db))))
+        return make_judge(o.judge, endpoint=o.judge_endpoint, model=o.judge_model, cache=cache)
+
+    def revision(self) -> str:
+        """Changes whenever a page may have."""
+        journal = self.recording.journal
+        return f"{journal.id[:8]}-{self.graph.operations.count()}-{self.graph.derived_up_to}-{journal.feedback.count()}"
+
+
+@contextmanager
+def opened(options: Options, *, by_link: bool = False) -> Generator[Site]:
+    """`by_link` says that another site sent the browser here."""
+    with ExitStack() as stack:
+        yield Site(options, stack.enter_context(Recording.open(options.db)), stack, by_link=by_link)
