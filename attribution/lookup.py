@@ -26,7 +26,7 @@ def find_operation(graph: Graph, name: str, *, user: str | None = None) -> Opera
     name = name.strip()
     if name == "last":
         replies = graph.operations.newest(kinds=["generate"], scope=Scope(user), answers=True)
-        if found := next((reply for reply in replies if not _plans_a_search(reply)), None):
+        if found := next((reply for reply in replies if not plans_a_search(reply)), None):
             return found
         whose = f" for the user {user!r}" if user else ""
         if user and any(reply.scope.user is None for reply in islice(graph.operations.newest(answers=True), 1)):
@@ -59,7 +59,7 @@ def find_answer(
                 if head.kind == "generate" and owner in (..., head.scope.user):
                     call = (operation := graph.operations[head.id]).detail
                     replies = isinstance(call, ModelCall) and call.reply and contains(last_said(call), question)
-                    if replies and not _plans_a_search(operation):
+                    if replies and not plans_a_search(operation):
                         return _end_of_turn(graph, operation)
     whose = f" from the user {user!r}" if user else ""
     raise NotFoundError(
@@ -89,14 +89,14 @@ def _quoting(graph: Graph, question: str, user: str | None) -> list[Head]:
     return [graph.operations.head(s.operation) for s in sorted(statements, key=lambda statement: -statement.at)]
 
 
-def _plans_a_search(operation: Operation) -> bool:
+def plans_a_search(operation: Operation) -> bool:
     recall = recall_of(operation.detail) if isinstance(operation.detail, ModelCall) else None
     return recall is not None and not recall.is_answer
 
 
 def _end_of_turn(graph: Graph, operation: Operation) -> Operation:
     """A call that asks for a tool or plans a search is not yet the answer; the call that continues it is."""
-    if _plans_a_search(operation):
+    if plans_a_search(operation):
         for link in graph.links.out_of(operation.id):
             if link.claim == PLANS:
                 return graph.operations[link.other.id]

@@ -20,5 +20,5 @@ class TurnShape(TypedDict):
 
 
 def turn_shape(graph: Graph, answer: Operation) -> TurnShape:
-    case = Case(graph, answer, LocalJudge(), None, None, "")
+    case = Case(graph, answer, LocalJudge(), None, None)
     return {"operation": operation_shape(answer), "question": case.question, "reply": case.reply}

@@ -8,8 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from ..attribution.fates import FLAWS, decisions
+from ..attribution.particulars import particulars, rewrites
 from ..attribution.shapes import prompts_reached
-from ..model import Change, Embedding, Extraction, Message, ModelCall, Operation, Place, Search, Use
+from ..model import Change, Embedding, Extraction, Message, ModelCall, Operation, Search, Use
 from ..store import Graph
 from .output import printable
 from .render import clock, console, grid, indented, label, safe, section
@@ -26,14 +27,12 @@ def print_operation(graph: Graph, operation: Operation, *, full: bool) -> None:
     console.print(Text.assemble(label(o), "" if o.ok else safe(f"  {failure}: {o.error}", "red")))
     facts = {
         "when": f"{clock(o.started_at)} UTC, {(o.ended_at - o.started_at) / 1000:,.0f} ms",
-        "backend": f"{o.backend}, on the route {o.route}",
         "user": whose(o),
         "agent": o.scope.agent,
         "session": o.scope.session,
-        "request id": o.request_id,
     }
     table = grid("dim")
-    for name, value in (facts | _parameters(graph, o)).items():
+    for name, value in (facts | particulars(graph, o)).items():
         if value not in (None, ""):
             table.add_row(name, safe(str(value)))
     console.print(indented(table))
@@ -60,46 +59,6 @@ def print_operation(graph: Graph, operation: Operation, *, full: bool) -> None:
             table.add_row(label(graph.operations[link.other.id]), line)
         if links:
             section(title, table)
-
-
-def _parameters(graph: Graph, operation: Operation) -> dict[str, object]:
-    match operation.detail:
-        case ModelCall() as call:
-            tokens = (
-                f"{call.prompt_tokens} in, {call.completion_tokens} out" if call.prompt_tokens is not None else None
-            )
-            return {
-                "model": call.model,
-                "temperature": call.temperature,
-                "seed": call.seed,
-                "max tokens": call.max_tokens,
-                "tokens": tokens,
-                "finish": call.finish_reason,
-            }
-        case Embedding() as embedding:
-            width = embedding.vector and embedding.vector.width
-            return {"model": embedding.model, "dimensions": width, "tokens": embedding.tokens}
-        case Search() as search:
-            return {
-                "collection": _collection(graph, search.place),
-                "query": search.query,
-                "filter": search.filter,
-                "limit": search.limit,
-                "threshold": search.threshold,
-                "purpose": "to find related memories while adding" if search.while_adding else None,
-            }
-        case Change() as change:
-            return {
-                "collection": _collection(graph, change.place),
-                "memory": change.memory,
-                "filter": change.filter,
-                "event": change.event,
-                "no effect": change.ignored,
-            }
-
-
-def _collection(graph: Graph, place: Place) -> str:
-    return graph.memories.collection(place).name or place.collection
 
 
 def _messages(messages: Sequence[Message], full: bool, uses: Sequence[Use] = ()) -> Table:
@@ -166,11 +125,13 @@ def _print_change(graph: Graph, operation: Operation, change: Change, full: bool
         section("Messages", _messages(change.messages, full))
     table = grid("dim")
     versions = graph.memories.written_by(operation.id)
-    for version in versions if full else versions[:_ROWS]:
-        earlier = [v for v in graph.memories.history(version.memory, version.place) if v.since < version.since]
-        if version.live and earlier and earlier[-1].live and earlier[-1].text != version.text:
-            table.add_row("was", safe(earlier[-1].text or ""))
-        table.add_row("now" if version.live else "deleted", safe(version.text or version.memory))
+    for memory, before, after in rewrites(graph, versions if full else versions[:_ROWS]):
+        if after is None:
+            table.add_row("deleted", safe(before or memory))
+            continue
+        if before not in (None, after):
+            table.add_row("was", safe(before))
+        table.add_row("now", safe(after or memory))
     if not full and len(versions) > _ROWS:
         table.add_row("…", Text(f"{len(versions) - _ROWS} more; --full shows them", "dim"))
     if versions or change.text:

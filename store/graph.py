@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..errors import StoreError
 from ..model import Exchange, Gap, Micros, Value
+from .answers import Answers
 from .census import Census
 from .database import LOCK_WAIT_SECONDS, Database
 from .extensions import Extensions
@@ -40,6 +41,7 @@ class Graph:
         self._db = db = Database(path, create=True)
         self._in_transaction = False
         self.operations = Operations(db)
+        self.answers = Answers(db)
         self.links = Links(db)
         self.memories = Memories(db)
         self.statements = Statements(db)

@@ -22,10 +22,10 @@ from ..text import key, plain, terms
 from .database import Database, Row, marks
 from .graph_schema import N, as_json
 
-_TEXT, _BEFORE = (
+TEXT, _BEFORE = (
     f"coalesce(s.{column}, (SELECT text FROM statements WHERE n = s.{column}_in))" for column in ("text", "replies_to")
 )
-_COLUMNS = f"o.id, s.role, {_TEXT}, s.at, s.user_id, s.speaker, {_BEFORE}, s.memory"
+_COLUMNS = f"o.id, s.role, {TEXT}, s.at, s.user_id, s.speaker, {_BEFORE}, s.memory"
 _SHARED_CHARS = 24
 """A shorter text is not worth a look-up."""
 _COPIES_COMPARED = 8
@@ -64,7 +64,7 @@ class Statements:
 
     def index(self) -> None:
         """Bring the full-text index up to date. Outside a transaction that writes, it already is."""
-        sql = f"SELECT n, user_id, {_TEXT}, speaker FROM statements s WHERE n > {_INDEXED} ORDER BY n LIMIT ?"
+        sql = f"SELECT n, user_id, {TEXT}, speaker FROM statements s WHERE n > {_INDEXED} ORDER BY n LIMIT ?"
         while rows := self._db.rows(sql, [_INDEX_BATCH]):
             self._index(rows)
             self._db.run("UPDATE progress SET indexed = ?", [rows[-1][0]])
@@ -76,7 +76,7 @@ class Statements:
     def move(self, operation: str, user: str | None) -> None:
         """The operation turned out to be this user's. A stored memory stays with whom it was filed under."""
         for n, indexed, old, *texts in self._db.rows(
-            f"SELECT n, n <= {_INDEXED}, user_id, {_TEXT}, speaker FROM statements s "
+            f"SELECT n, n <= {_INDEXED}, user_id, {TEXT}, speaker FROM statements s "
             f"WHERE operation = {N} AND role != 'memory'",
             [operation],
         ):
@@ -107,7 +107,7 @@ class Statements:
         return [Statement(*row) for row in rows]
 
     def text_of(self, operation: str, role: str) -> str | None:
-        sql = f"SELECT {_TEXT} FROM statements s WHERE operation = {N} AND role = ?"
+        sql = f"SELECT {TEXT} FROM statements s WHERE operation = {N} AND role = ?"
         return self._db.value(sql, [operation, role])
 
     def same(self, text: str, since: Micros, until: Micros, limit: int) -> list[Statement]:

@@ -6,7 +6,8 @@ escaped, and control characters are spelled out.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from markupsafe import Markup, escape
 from ..controls import printable
 from ..text import WORD, fold, shorten, term
 
+_COMMAND = re.compile(r"`(memtap [^`]*)`")
+
 
 def link(path: str, /, **query: object) -> str:
     """A URL of this site. Parameters that are None, false or empty are left out, and a list is repeated."""
@@ -26,9 +29,13 @@ def link(path: str, /, **query: object) -> str:
     return quote(path) + (f"?{encoded}" if encoded else "")
 
 
+def _visible(text: str) -> str:
+    return printable(text.replace("\r\n", "\n"))
+
+
 def _shown(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return printable(value.replace("\r\n", "\n"))
+        return _visible(value)
     return "" if value is None else value
 
 
@@ -39,14 +46,30 @@ def _exact(text: str | None) -> Markup:
 
 def _marked(text: str, words: Collection[str]) -> Markup:
     """The text with these words marked, in any of their forms."""
-    wanted = {term(fold(word)) for phrase in words for word in WORD.findall(phrase)}
-    parts: list[object] = []
+    parts: list[str] = []
     done = 0
-    for word in WORD.finditer(text) if wanted else ():
-        if term(fold(word[0])) in wanted:
-            parts += [_shown(text[done : word.start()]), Markup("<mark>{}</mark>").format(word[0])]
-            done = word.end()
-    return Markup().join([*parts, _shown(text[done:])])  # pyright: ignore[reportArgumentType]
+    for start, end in _places(text, words):
+        parts += [_visible(text[done:start]), Markup("<mark>{}</mark>").format(text[start:end])]
+        done = end
+    return Markup().join([*parts, _visible(text[done:])])
+
+
+def _around(text: str, words: Collection[str], limit: int) -> str:
+    """At most about `limit` characters of the text, from shortly before the first of these words."""
+    first = next(_places(text, words), (0, 0))[0]
+    start = max(0, min(first - limit // 4, len(text) - limit))
+    return "…" * (start > 0) + text[start : start + limit] + "…" * (start + limit < len(text))
+
+
+def _places(text: str, words: Collection[str]) -> Iterator[tuple[int, int]]:
+    if wanted := {term(fold(word)) for phrase in words for word in WORD.findall(phrase)}:
+        yield from (word.span() for word in WORD.finditer(text) if term(fold(word[0])) in wanted)
+
+
+def _coded(text: str) -> Markup:
+    """memtap's own advice, whose commands stand between backticks."""
+    pieces = enumerate(map(_visible, _COMMAND.split(text)))
+    return Markup().join(Markup("<code>{}</code>").format(piece) if n % 2 else piece for n, piece in pieces)
 
 
 def _counted(number: int, one: str, many: str = "") -> str:
@@ -63,6 +86,8 @@ templates = Environment(
 )
 templates.globals |= {"link": link, "offline": False}  # pyright: ignore[reportAttributeAccessIssue]
 templates.filters |= {  # pyright: ignore[reportAttributeAccessIssue, reportUnknownMemberType]
+    "around": _around,
+    "coded": _coded,
     "counted": _counted,
     "exact": _exact,
     "marked": _marked,

@@ -1,0 +1,101 @@
+"""Flagging an answer as wrong."""
+
+from __future__ import annotations
+
+import time
+from typing import Annotated, TypedDict
+
+from ...attribution.lookup import find_answer
+from ...errors import NotFoundError, StoreBusyError
+from ...model import Feedback, Operation, iso, now
+from ...recorder.scrubbing import scrub_shapes
+from ..endpoint import doc, endpoint
+from ..site import Site
+from .parameters import Claim, Evidence, Expected, NamedAnswer, Question, Whose, one_of
+
+_ARRIVAL_SECONDS = 3.0
+"""An agent may flag an answer the moment that it has it, before the call is in the graph."""
+_POLL_SECONDS = 0.1
+
+
+class FeedbackShape(TypedDict):
+    """Somebody's word on an answer. `operation` is the answer's id."""
+
+    operation: str
+    at: str
+    wrong: bool
+    expected: str | None
+    evidence: str | None
+    claim: str | None
+    note: str | None
+
+
+def feedback_shape(feedback: Feedback) -> FeedbackShape:
+    f = feedback
+    return {
+        "operation": f.operation,
+        "at": iso(f.at),
+        "wrong": f.wrong,
+        "expected": f.expected,
+        "evidence": f.evidence,
+        "claim": f.claim,
+        "note": f.note,
+    }
+
+
+@endpoint("/feedback")
+def flags(site: Site) -> list[FeedbackShape]:
+    """The answers that stand flagged as wrong, the latest flagged first."""
+    return list(map(feedback_shape, site.recording.journal.feedback.flags().values()))
+
+
+@endpoint("/feedback", method="POST")
+def flag(
+    site: Site,
+    *,
+    operation: NamedAnswer = None,
+    question: Question = None,
+    user: Whose = None,
+    expected: Expected = None,
+    evidence: Evidence = None,
+    claim: Claim = None,
+    note: Annotated[str | None, doc("Any remark, such as a ticket's number.")] = None,
+    wrong: Annotated[bool, doc("False takes the flag back.")] = True,
+) -> FeedbackShape:
+    """Flag an answer as wrong.
+
+    This takes the place of the answer's earlier flag. An answer that is not recorded yet is awaited for three seconds.
+    """
+    one_of(operation, question)
+    answer = _awaited(site, operation, question, user)
+    feedback = Feedback(answer.id, now(), wrong, *map(_storable, (expected, evidence, claim, note)))
+    site.recording.journal.feedback.add(feedback)
+    return feedback_shape(feedback)
+
+
+def _awaited(site: Site, name: str | None, question: str | None, user: str | None) -> Operation:
+    """`last` and a question mean the newest such answer, so what is in the journal is derived before a first look."""
+    recording, deadline = site.recording, time.monotonic() + _ARRIVAL_SECONDS
+    while True:
+        journalled, is_late = recording.journal.last_seq(), time.monotonic() > deadline
+        while site.graph.derived_up_to < journalled and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+            site.look_again()
+        behind = site.graph.derived_up_to < journalled
+        if behind and (name is None or name.strip() == "last"):
+            raise StoreBusyError("The graph is behind the traffic, so the newest answer is not known. Give its id.")
+        try:
+            return find_answer(site.graph, name, question=question, user=user)
+        except NotFoundError:
+            if behind:
+                raise StoreBusyError(
+                    "The graph is behind the traffic, and may yet get this answer. Try again."
+                ) from None
+            if is_late or not site.graph.survey.may_be_recording():
+                raise
+        time.sleep(_POLL_SECONDS)
+
+
+def _storable(text: str | None) -> str | None:
+    """A pasted log may hold a key."""
+    return scrub_shapes(text.strip().encode()).decode() or None if text else None
