@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import random
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import click
 from memtap.attribution.drift import Call, extractors, shifts
@@ -89,21 +90,22 @@ class User:
     known: set[int] = field(default_factory=set)
 
 
-def simulate(scenario: Scenario, population: Population, rng: random.Random, *, switch: bool) -> tuple[list[Call], int]:
-    """The calls, and the position of the moment. With `switch`, the model's name changes there."""
+def simulate(scenario: Scenario, population: Population, rng: random.Random) -> tuple[list[Call], int]:
+    """The calls, and the position of the moment."""
 
     def arrive(number: int, share: float = 1.0) -> User:
         return User(f"user-{number}", share * rng.lognormvariate(0.2, 0.5), rng.lognormvariate(0, 0.7), 1 / share)
 
     users, calls = [arrive(-number) for number in range(population.users)], list[Call]()
     moment = rng.randrange(population.calls // 4, population.calls * 3 // 4)
-    burster = rng.choice(users)
+    burster, weights = rng.choice(users), list[float]()
     for number in range(population.calls):
         late = number >= moment
-        weights = [user.talks * (6 if scenario.mix and late and user.tells < 1 else 1) for user in users]
-        [user] = rng.choices(users, weights)
+        if number in (0, moment) or population.stay:
+            weights = [*accumulate(u.talks * (6 if scenario.mix and late and u.tells < 1 else 1) for u in users)]
+        [user] = rng.choices(users, cum_weights=weights)
         second = scenario.second_extractor and rng.random() < (0.8 if late else 0.2)
-        setup = Job("add"), "new" if late and switch else "old", _PROMPTS[second]
+        setup = Job("add"), "old", _PROMPTS[second]
         if scenario.burst and number == moment:
             calls += [Call("", 0, burster.name, None, *setup, 100, ())] * (population.calls // 4)
         if rng.random() < 0.15:
@@ -136,15 +138,18 @@ def _poisson(rng: random.Random, mean: float) -> int:
     return count
 
 
-def fires(scenario: Scenario, population: Population, seed: str, *, switch: bool, real: bool) -> bool:
-    """A real shift counts as found only at its switch, or else within a tenth of the run from its moment."""
-    calls, moment = simulate(scenario, population, random.Random(seed), switch=switch)
-    found = shifts(extractors(calls))
+def fires(scenario: Scenario, population: Population, seed: str, *, real: bool) -> tuple[bool, bool]:
+    """With a change of the model's name at the moment, and with none.
+
+    A real shift counts as found only at that change, or else within a tenth of the run from the moment.
+    """
+    calls, moment = simulate(scenario, population, random.Random(seed))
+    switched = shifts(extractors(calls[:moment] + [replace(call, model="new") for call in calls[moment:]]))
+    unannounced = shifts(extractors(calls))
     if not real:
-        return bool(found)
-    if switch:
-        return any(shift.switch for shift in found)
-    return any(abs(shift.after[0].at // SECOND - moment) <= len(calls) / 10 for shift in found)
+        return bool(switched), bool(unannounced)
+    near = (abs(shift.after[0].at // SECOND - moment) <= len(calls) / 10 for shift in unannounced)
+    return any(shift.switch for shift in switched), any(near)
 
 
 @click.command(help=__doc__)
@@ -160,11 +165,8 @@ def main(runs: int, seed: str) -> None:
                     cells.append("")
                     continue
                 seeds = [f"{seed} {name} {label} {run}" for run in range(runs)]
-                counts = (
-                    sum(fires(scenario, population, each, switch=switch, real=scenarios is SHIFTED) for each in seeds)
-                    for switch in (True, False)
-                )
-                cells.append(" / ".join(f"{100 * count / runs:.3g}" for count in counts))
+                fired = [fires(scenario, population, each, real=scenarios is SHIFTED) for each in seeds]
+                cells.append(" / ".join(f"{100 * sum(way) / runs:.3g}" for way in zip(*fired, strict=True)))
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

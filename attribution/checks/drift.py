@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...model import ModelCall, Operation
+from ...model import END_OF_TIME, ModelCall, Operation
 from ..drift import Shift, Switch, extractors, read_calls, shifts
 from ..drift.contrasts import Contrast
 from ..drift.shifts import MeasureName
 from .audit import Audit, Fault, counted, quoted
 
-_EARLIER = (300, 2000)
-"""How many extractions before the checked span serve as evidence: as many as it holds, within these limits."""
+_AROUND = (250, 2000)
+"""How many extractions on each side of the checked span serve as evidence: as many as it holds, within these limits."""
 _NAMES: dict[MeasureName, str] = {
     "yield": "candidates per extraction",
     "empty": "empty extractions",
@@ -28,10 +28,12 @@ def drifted(audit: Audit, operation: Operation, _: ModelCall) -> Iterator[Fault]
 
 def _guilty(audit: Audit, _: None) -> dict[str, list[tuple[str, str, str]]]:
     """For each call that shows a shift: the shift's first call, its description, and the last call before it."""
-    graph, (fewest, most) = audit.graph, _EARLIER
+    graph, (fewest, most) = audit.graph, _AROUND
     within = graph.survey.moments("extract", audit.since, audit.before)
-    earlier = graph.survey.moments("extract", 0, audit.since, last=min(max(len(within), fewest), most))
-    calls = read_calls(graph, (graph.operations[id] for id, _ in (*earlier, *within)))
+    reach = min(max(len(within), fewest), most)
+    earlier = graph.survey.moments("extract", 0, audit.since, last=reach)
+    later = graph.survey.moments("extract", audit.before, END_OF_TIME)[:reach]
+    calls = read_calls(graph, (graph.operations[id] for id, _ in (*earlier, *within, *later)))
     guilty: dict[str, list[tuple[str, str, str]]] = {}
     for shift in shifts(extractors(calls)):
         if shift.after[0].at >= audit.since:

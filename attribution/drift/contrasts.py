@@ -25,9 +25,11 @@ _LEAST_OWN_CALLS = 4
 _LEAST_USERS = 5
 _ENOUGH_USERS = 10
 _RUN = 5
-_SUDDEN = 0.6
-"""The share of a change that must come at the moment itself. A steady trend has a third there, and one that levels
-off, as duplicates do while a store fills, has at most half."""
+_TREND = 1 / 3
+"""Of the change from the first quarter of the calls to the last, a steady trend has this much between the middle
+quarters. One that levels off, as duplicates do while a store fills, has no more. A step has all of it there."""
+_STEP_ERROR = 1.5
+"""The standard error of that excess, in standard errors of the difference between the halves."""
 
 
 class Contrast(NamedTuple):
@@ -39,7 +41,8 @@ class Contrast(NamedTuple):
     least: float
     """The difference without the user who adds most to it."""
     p: float
-    sudden: bool
+    suddenness: float
+    """By how many standard errors the change at the moment itself exceeds that of a trend. 0 if it does not last."""
 
 
 def contrast(before: Sequence[Reading], after: Sequence[Reading], *, at_switch: bool) -> Contrast | None:
@@ -52,7 +55,8 @@ def contrast(before: Sequence[Reading], after: Sequence[Reading], *, at_switch: 
     paired = min(sum(len(its) for its, _ in pairs), sum(len(its) for _, its in pairs))
     if at_switch and min(len(old), len(new)) >= _LEAST_USERS and 2 * len(pairs) < min(len(old), len(new)):
         return _of_other_users(before, after) if min(len(before), len(after)) >= LEAST_CALLS else None
-    if paired < LEAST_CALLS or (len(pairs) < _LEAST_USERS and not at_switch):
+    are_most = 2 * len(pairs) > max(len(old), len(new))
+    if paired < LEAST_CALLS or not (len(pairs) >= _LEAST_USERS or (at_switch and are_most)):
         return None
     return _of_same_users(pairs, by_runs=at_switch and len(pairs) < _ENOUGH_USERS)
 
@@ -67,7 +71,6 @@ def _of_same_users(pairs: list[tuple[list[float], list[float]]], *, by_runs: boo
     else:
         spread, freedom = _pooled([changes])
         variance = spread / users
-    # A few units can agree by luck, more closely than even independent calls would.
     floor = _pooled([old + new for old, new in pairs])[0] * sum(1 / len(side) for side in sides) / users**2
     before = fmean(fmean(old) for old, _ in pairs)
     quarters = [
@@ -76,8 +79,8 @@ def _of_same_users(pairs: list[tuple[list[float], list[float]]], *, by_runs: boo
     return Contrast(
         *("few users" if by_runs else "same users", users, before, before + change),
         least=fmean(_without_extreme(changes, change)),
-        p=_two_sided(change, max(variance, floor), freedom),
-        sudden=_is_sudden(quarters),
+        p=_chance(change, variance, freedom, floor),
+        suddenness=_suddenness(quarters, max(variance, floor)),
     )
 
 
@@ -93,8 +96,8 @@ def _of_other_users(before: Sequence[Reading], after: Sequence[Reading]) -> Cont
     return Contrast(
         *("other users", len({user for user, _ in (*before, *after)}), fmean(old), fmean(new)),
         least=fmean(_without_extreme(new, change)) - fmean(_without_extreme(old, -change)),
-        p=_two_sided(change, max(variance, floor), min(len(old), len(new)) - 1),
-        sudden=_is_sudden(quarters),
+        p=_chance(change, variance, min(len(old), len(new)) - 1, floor),
+        suddenness=_suddenness(quarters, max(variance, floor)),
     )
 
 
@@ -123,12 +126,12 @@ def _without_extreme(values: list[float], direction: float) -> list[float]:
     return sorted(values, reverse=direction < 0)[:-1] or values
 
 
-def _is_sudden(quarters: list[float]) -> bool:
+def _suddenness(quarters: list[float], variance: float) -> float:
     first, last_before, first_after, last = quarters
     sign = math.copysign(1, first_after + last - first - last_before)
     step, whole = sign * (first_after - last_before), sign * (last - first)
-    # It also has to last: a passing bump is all step and no whole.
-    return step >= _SUDDEN * whole and whole >= step / 3
+    lasts = whole >= step / 3 and variance > 0  # A passing bump is all step and no whole.
+    return (step - _TREND * whole) / (_STEP_ERROR * math.sqrt(variance)) if lasts else 0.0
 
 
 def _pooled(groups: Sequence[Sequence[float]]) -> tuple[float, int]:
@@ -138,8 +141,13 @@ def _pooled(groups: Sequence[Sequence[float]]) -> tuple[float, int]:
     return squares / max(1, freedom), freedom
 
 
-def _two_sided(difference: float, variance: float, freedom: int) -> float:
-    return student_p(difference / math.sqrt(variance), freedom) if variance > 0 and freedom > 0 else 1.0
+def _chance(difference: float, variance: float, freedom: int, floor: float) -> float:
+    """A few units can agree by luck, so the difference must also stand out from `floor`, the variance that
+    independent calls would give it."""
+    if floor <= 0 or freedom <= 0:
+        return 1.0
+    among_units = student_p(difference / math.sqrt(variance), freedom) if variance > 0 else 0.0
+    return max(among_units, math.erfc(abs(difference) / math.sqrt(2 * floor)))
 
 
 def student_p(t: float, freedom: int) -> float:

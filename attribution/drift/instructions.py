@@ -28,6 +28,8 @@ _MOMENT = re.compile(
 )
 _BREAK = re.compile(r"""[.:!?](?:\s|$)|[。：！？"\[\]{}\t]|\\[nt"]|(?<!\w)'|'(?!\w)""")
 _BULLET = re.compile(r"^\W*(?:\d+[.)]\s)?\W*")
+_DISTINCT_CHARS = 20
+"""A shorter message may also stand in the instructions by chance."""
 _LEAST_WORDS = 2
 _LEAST_CALLS = 3
 _STAYS = 0.65
@@ -47,27 +49,38 @@ class PromptReader:
     """Thousands of prompts leave the same phrases, which are kept once."""
 
     def __init__(self) -> None:
-        self._kept: dict[Phrases, Phrases] = {}
+        self._kept: dict[tuple[Phrases, Phrases], Phrases] = {}
         self._of_line = lru_cache(4096)(_phrases_in)
         self._of_text = lru_cache(64)(self._phrases)
 
     def read(self, call: ModelCall, extraction: Extraction) -> Prompt:
-        sent = [message.text for message in call.messages]
-        given = [m.text for m in (*extraction.new, *extraction.earlier)]
-        if len(sent) == 1 and given == sent:  # Orders and input share one message, and were not told apart.
+        given = [message.text for message in (*extraction.new, *extraction.earlier)]
+        if len(call.messages) == 1 and given == [call.messages[0].text]:  # Orders and input were not told apart.
             given = []
-        known = self._phrases("\n".join([*given, *extraction.existing, *extraction.facts]))
-        phrases = frozenset[str]().union(*map(self._of_text, sent)) - known
-        lines = sent[0].splitlines() if sent and extraction.homemade else []
-        return Prompt(
-            next((phrase for line in lines for phrase in self._of_line(line) if phrase in phrases), ""),
-            self._kept.setdefault(phrases, phrases),
-            self._phrases("\n".join(c.text for c in extraction.candidates if extraction.homemade)),
-            bool(extraction.existing),
-        )
+        orders = "\n".join(message.text for message in call.messages if message.role == "system")
+        rest = "\n".join(message.text for message in call.messages if message.role != "system")
+        rest, uncut = _without(rest, [*given, *extraction.existing, *extraction.facts])
+        parts = self._of_text(orders), self._phrases(rest) - self._phrases(uncut)
+        if parts not in self._kept:
+            self._kept[parts] = parts[0] | parts[1]
+        if not extraction.homemade:
+            return Prompt("", self._kept[parts], shows_memories=bool(extraction.existing))
+        opening = next((phrase for line in (orders or rest).splitlines() for phrase in self._of_line(line)), "")
+        return Prompt(opening, self._kept[parts], self._phrases("\n".join(c.text for c in extraction.candidates)))
 
     def _phrases(self, text: str) -> Phrases:
         return frozenset(chain.from_iterable(map(self._of_line, text.splitlines())))
+
+
+def _without(prompt: str, texts: Iterable[str]) -> tuple[str, str]:
+    """The prompt less these texts, and those that could not be cut out. Cutting is far faster than phrasing."""
+    uncut: list[str] = []
+    for text in sorted(set(texts), key=len, reverse=True):
+        if len(text) >= _DISTINCT_CHARS and text in prompt:
+            prompt = prompt.replace(text, "\n")
+        else:
+            uncut.append(text)
+    return prompt, "\n".join(uncut)
 
 
 def _phrases_in(line: str) -> tuple[str, ...]:

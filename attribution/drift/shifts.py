@@ -24,6 +24,8 @@ _FALSE_ALARMS = 0.005
 """For one extractor: shared among all tests at its switches, and again among all those at other moments."""
 _LEAST_SHARE = 0.15
 _LEAST_FACTOR, _LEAST_YIELD = 1.4, 0.2
+_SUDDEN_AT_SWITCH, _SUDDEN_ELSEWHERE = 1.65, 2.75
+"""Standard errors. The second is higher because many moments are tried."""
 _INPUT_FACTOR = 1.25
 """From here the amount that users tell has changed too."""
 _SWITCH_WINDOWS = (60, 250, 1000)
@@ -150,7 +152,9 @@ class _Tests:
         if old is None or new is None or not _is_large(measure, old, old + 2 * (new - old)):
             return None
         found = contrast(self._readings(measure, start, at), self._readings(measure, at, end), at_switch=at_switch)
-        if found is None or found.p > level or not found.sudden or found.least * (new - old) <= 0:
+        if found is None or found.p > level or found.least * (new - old) <= 0:
+            return None
+        if found.suddenness < (_SUDDEN_AT_SWITCH if at_switch else _SUDDEN_ELSEWHERE):
             return None
         if not _is_large(measure, found.before, found.before + found.least):
             return None
