@@ -22,8 +22,9 @@ Symptom = Literal[
 ]
 
 _STORE_KINDS = "('write', 'update', 'delete', 'retrieve', 'read')"
-_INTO = "SELECT 1 FROM links l JOIN operations p ON p.n = l.source WHERE l.target = o.n AND p.kind IN"
-_OUT_OF = "SELECT 1 FROM links l JOIN operations p ON p.n = l.target WHERE l.source = o.n AND p.kind IN"
+# CROSS keeps SQLite from going through every operation of the kind, for each operation that it asks about.
+_INTO = "SELECT 1 FROM links l CROSS JOIN operations p ON p.n = l.source WHERE l.target = o.n AND p.kind IN"
+_OUT_OF = "SELECT 1 FROM links l CROSS JOIN operations p ON p.n = l.target WHERE l.source = o.n AND p.kind IN"
 _SYMPTOMS: dict[Symptom, tuple[str, str]] = {
     "extraction_without_store": (
         "kind = 'extract' AND ok",
