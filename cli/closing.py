@@ -96,6 +96,7 @@ def _lines(summary: Summary) -> Iterator[str]:
         yield f"The recording has {_count(summary.gaps, 'gap')}, in which calls were lost."
     if "generate" in summary.operations:
         yield f'If an answer was wrong: memtap explain last --expected "the right answer"{flag}'
+        yield f"To browse the recording: memtap ui{flag}"
 
 
 def _count(number: int, noun: str) -> str:

@@ -7,14 +7,16 @@ import shlex
 import signal
 from collections.abc import Generator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from ..demo.stories import STORIES, Story
-from ..errors import InputError
-from ..model import Value, Verdict
+from ..errors import InputError, ServeError
+from ..model import Feedback, Value, Verdict, now
 from .output import json_option, print_json
 from .settings import Settings, with_settings
 
@@ -32,16 +34,16 @@ class Case(Value, frozen=True):
 
 
 @click.command()
-@click.option("--no-ui", is_flag=True, expose_value=False, help="Print the verdicts and exit.")
+@click.option("--no-ui", is_flag=True, help="Print the verdicts and exit, as --json does.")
 @click.option("--endpoint", metavar="BASE_URL", help="Use this OpenAI-compatible API, with the key in OPENAI_API_KEY.")
 @click.option("--model", "name", metavar="NAME", help=f"The endpoint's chat model.  [default: {DEFAULT_MODEL}]")
 @click.option("--embedding-model", metavar="NAME", help=f"Its embedding model.  [default: {DEFAULT_EMBEDDING_MODEL}]")
 @json_option
 @with_settings
 def demo(
-    settings: Settings, endpoint: str | None, name: str | None, embedding_model: str | None, as_json: bool
+    settings: Settings, no_ui: bool, endpoint: str | None, name: str | None, embedding_model: str | None, as_json: bool
 ) -> None:
-    """Record a real agent's bad advice, and explain it.
+    """Record a real agent's bad advice, explain it, and serve the UI.
 
     A finance assistant on mem0ai and Chroma talks to three users through the proxy. With no
     --endpoint, a rule-based stand-in plays the model and nothing leaves this machine.
@@ -62,6 +64,21 @@ def demo(
     for case in cases:
         _print_case(case)
     _print_next_steps(db, cases[0])
+    if not no_ui:
+        _serve_ui(replace(settings, db=db))
+
+
+def _serve_ui(settings: Settings) -> None:
+    from ..proxy.listeners import LOOPBACK, bind, url_of
+    from .ui import serve_ui
+
+    try:
+        listener = bind(LOOPBACK, settings.ui_port, "--ui-port")
+    except ServeError:
+        listener = bind(LOOPBACK, 0, "--ui-port")  # A proxy may be running, and any port will do.
+    with listener:
+        greeting = f"\nSee it at {url_of(listener)}, and open a flagged answer. Press Ctrl-C to stop."
+        serve_ui(settings, listener, partial(_say, greeting, "bold", wrap=False))
 
 
 def _choose_model(endpoint: str | None, name: str | None, embedding_name: str | None) -> Model:
@@ -102,7 +119,10 @@ def _explain(db: Path, answers: list[str]) -> list[Case]:
 
         def verdict(story: Story) -> Verdict:
             answer = find_answer(recording.graph, question=story.question, user=story.user)
-            return explain(recording.graph, answer, expected=story.expected)
+            found = explain(recording.graph, answer, expected=story.expected)
+            if found.stage != "none":
+                recording.journal.feedback.add(Feedback(answer.id, now(), expected=story.expected))
+            return found
 
         return [Case(story, answer, verdict(story)) for story, answer in zip(STORIES, answers, strict=True)]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -26,7 +27,7 @@ _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 @click.option("--intercept-port", metavar="N", help="The port for that.  [default: a free one]")
 @click.option("--no-hook", is_flag=True, help="Load nothing into a Python command. Embedded stores are then not seen.")
 @click.option("--port", metavar="N", help="The port for traffic.  [default: a free one]")
-@click.option("--ui-port", metavar="N", help="The port for /healthz and /metrics.  [default: a free one]")
+@click.option("--ui-port", metavar="N", help="The port for the UI, /healthz and /metrics.  [default: a free one]")
 @click.option("--json", "as_json", is_flag=True, help="Print the closing summary as one line of JSON.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(command: Sequence[str], intercept: bool, no_hook: bool, as_json: bool, **flags: Any) -> None:
@@ -66,6 +67,8 @@ def run(command: Sequence[str], intercept: bool, no_hook: bool, as_json: bool, *
             environment[variable] = f"{ready.url}/{name}"
             if flags["port"] == "0" and not (as_json or ready.intercept):
                 _say(f"The route {name} is at {environment[variable]}, and in ${variable}. --port fixes its address.")
+        if not as_json and sys.stderr.isatty():
+            _say(f"See the answers at {ready.ui_url}")
         for warning in plan.warnings:
             _say(warning)
         launch = {"command": os.path.basename(command[0]), "hook": not no_hook, "intercept": bool(ready.intercept)}

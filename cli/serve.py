@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--host", metavar="H", help=f"The address to listen on.  [default: {Settings.host}]")
 @click.option("--port", metavar="N", help=f"The port for traffic; 0 takes a free one.  [default: {Settings.port}]")
-@click.option("--ui-port", metavar="N", help=f"The port for /healthz and /metrics.  [default: {Settings.ui_port}]")
+@click.option(
+    "--ui-port", metavar="N", help=f"The port for the UI, /healthz and /metrics.  [default: {Settings.ui_port}]"
+)
 @click.option(
     "--route",
     "routes",
@@ -50,8 +52,11 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     from ..proxy import server
     from ..proxy.interception import prepare
     from ..proxy.listeners import listen
+    from ..proxy.ui_process import UiProcess
     from ..recorder.processes import command, log_to_stderr
     from ..store import Recording
+    from ..web import options
+    from .ui import web_options
 
     settings = settings.override(**flags)
     if flags["intercept_hosts"] and settings.intercept_port is None:
@@ -66,7 +71,8 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         recorder = command("record", settings.db)
         gauges = {role: command(role, settings.db) for role in ("backlog", "findings")}
         greet = partial(click.echo, greeting)
-        server.serve(listeners, settings.routes, recorder, settings.grace, greet, interception, gauges)
+        ui = UiProcess(options.COMMAND, web_options(settings).encoded())
+        server.serve(listeners, settings.routes, recorder, settings.grace, greet, interception, gauges, ui)
 
 
 def _addresses(settings: Settings, listeners: Listeners, interception: Interception | None) -> str:
@@ -105,6 +111,7 @@ def _banner(settings: Settings, listeners: Listeners, interception: Interception
             f"  export OPENAI_BASE_URL={url}{_openai_path(settings.routes)}",
             "",
             *(_intercepting(interception) if interception else ()),
+            f"See the answers at {url_of(listeners.ui)}",
             f"Health: {url_of(listeners.ui)}/healthz, and /metrics. Press Ctrl-C to stop.",
         ]
     )

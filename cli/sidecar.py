@@ -31,6 +31,7 @@ class Ready(msgspec.Struct):
 
     url: str
     intercept: Interception | None = None
+    ui_url: str = ""
 
 
 @contextmanager

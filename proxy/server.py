@@ -30,6 +30,7 @@ from .metrics import Metrics
 from .relay import Relay
 from .routes import Route
 from .sides import probe_when_silent
+from .ui_process import UiProcess
 
 log = logging.getLogger(__name__)
 
@@ -54,13 +55,14 @@ def serve(
     on_ready: Callable[[], None],
     interception: Interception | None = None,
     gauges: Mapping[str, Sequence[str]] | None = None,
+    ui: UiProcess | None = None,
 ) -> None:
     """Relay until a signal says stop.
 
     `recorder` is the command that starts the recorder process, and `gauges` has those that print figures for metrics.
     """
     _allow_many_connections()
-    uvloop.run(_serve(listeners, routes, Handover(recorder), grace, on_ready, interception, gauges or {}))
+    uvloop.run(_serve(listeners, routes, Handover(recorder), grace, on_ready, interception, gauges or {}, ui))
 
 
 async def _serve(
@@ -71,6 +73,7 @@ async def _serve(
     on_ready: Callable[[], None],
     interception: Interception | None,
     gauges: Mapping[str, Sequence[str]],
+    ui: UiProcess | None,
 ) -> None:
     signalled = _watch_signals()
     try:
@@ -86,7 +89,8 @@ async def _serve(
 
             entrances.append(interceptor := Interceptor(interception, metrics.hand_over))
             servers.append(await interceptor.start())
-        servers += await _accept(listeners, Relay(routes, metrics.hand_over, metrics.note_delay), metrics, connections)
+        relay = Relay(routes, metrics.hand_over, metrics.note_delay)
+        servers += await _accept(listeners, relay, partial(ui_port.answer, metrics, ui), connections)
         gc.freeze()  # What start-up made stays, and walking it would be most of each collection's pause.
         on_ready()
         await signalled.wait()
@@ -94,13 +98,15 @@ async def _serve(
             server.close()
         await _finish_calls(entrances, signalled, grace)
     finally:
+        if ui:
+            await ui.stop()
         await _finish_recording(handover, signalled)
 
 
-async def _accept(listeners: Listeners, relay: Relay, metrics: Metrics, clients: Connections) -> list[asyncio.Server]:
+async def _accept(listeners: Listeners, relay: Relay, ui: Port, clients: Connections) -> list[asyncio.Server]:
     ports: dict[socket.socket, Port] = {listeners.main: relay.by_prefix}
     ports |= {listener: partial(relay.at_root, route) for route, listener in listeners.roots.items()}
-    ports[listeners.ui] = partial(ui_port.answer, metrics)  # Last, so that it is healthy only once the others answer.
+    ports[listeners.ui] = ui  # Last, so that it is healthy only once the others answer.
     servers: list[asyncio.Server] = []
     for listener, port in ports.items():
         probe_when_silent(listener)  # Its connections inherit that.

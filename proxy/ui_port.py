@@ -1,24 +1,53 @@
-"""What the relay answers on the UI port: its health and its metrics."""
+"""The UI port. The relay answers for its own health and metrics, and passes the rest to the UI's process.
+
+The UI shows what users said and asks for no password, so it is passed only what comes from this machine.
+"""
 
 from __future__ import annotations
 
 import asyncio
+import ipaddress
+import json
+from contextlib import closing
 
+from . import headers
 from .connections import Connection, Handler
-from .messages import Request
+from .messages import Request, head
 from .metrics import CONTENT_TYPE, Metrics
+from .ui_process import UiProcess
 
-_ELSEWHERE = b"This is memtap's UI port. It serves /healthz and /metrics; traffic goes to --port.\n"
+_JSON = [(b"Content-Type", b"application/json; charset=utf-8")]
+_MAX_BODY_BYTES = 4 << 20
+_READ_BYTES = 1 << 16
+_RESTATED = (b"content-length", b"transfer-encoding", b"expect")
+
+_NO_UI = "This is memtap's UI port. It serves /healthz and /metrics; traffic goes to --port."
+_NOT_LOCAL = "memtap's UI answers only on its own machine. Reach it through `ssh -L` or `kubectl port-forward`."
+_NOT_RUNNING = "memtap's UI did not answer; its log may say why. Traffic is relayed and recorded all the same."
 
 
-def answer(metrics: Metrics, client: Connection, request: Request) -> Handler:
+def answer(metrics: Metrics, ui: UiProcess | None, client: Connection, request: Request) -> Handler:
     match request.target.partition(b"?")[0]:
         case b"/healthz":
-            return client.answer(200, [(b"Content-Type", b"application/json; charset=utf-8")], b'{"status": "ok"}')
+            return client.answer(200, _JSON, b'{"status": "ok"}')
         case b"/metrics":
             return _Scrape(metrics, client, request)
+        case _ if ui is None:
+            return _refuse(client, 404, _NO_UI)
+        case _ if not is_local(*(client.transport.get_extra_info(end)[0] for end in ("peername", "sockname"))):
+            return _refuse(client, 403, _NOT_LOCAL)
         case _:
-            return client.answer(404, [(b"Content-Type", b"text/plain; charset=utf-8")], _ELSEWHERE)
+            return _Visit(ui, client, request)
+
+
+def is_local(peer: str, own: str) -> bool:
+    """A client that calls one of its own machine's addresses comes from that address."""
+    address = ipaddress.ip_address(peer)
+    return peer == own or (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def _refuse(client: Connection, status: int, message: str) -> Handler:
+    return client.answer(status, _JSON, json.dumps({"error": message}).encode())
 
 
 class _Scrape(Handler):
@@ -34,3 +63,46 @@ class _Scrape(Handler):
 
     def client_lost(self) -> None:
         self._answering.cancel()
+
+
+class _Visit(Handler):
+    """One request, on a connection that then closes. So its response can be copied without being read."""
+
+    def __init__(self, ui: UiProcess, client: Connection, request: Request) -> None:
+        self._ui, self._client, self._request = ui, client, request
+        self._body = bytearray()
+        self._passing: asyncio.Task[None] | None = None
+
+    def hear(self) -> None:
+        self._body += b"".join(self._request.take_pieces())
+        if len(self._body) > _MAX_BODY_BYTES:
+            _refuse(self._client, 413, "The body is too large. Send shorter texts.")
+        elif self._request.complete and not self._passing:
+            self._passing = asyncio.create_task(self._pass())
+
+    async def _pass(self) -> None:
+        answered = False
+        try:
+            reader, writer = await self._ui.connect()
+            with closing(writer):
+                writer.write(self._head() + self._body)
+                while data := await reader.read(_READ_BYTES):
+                    self._client.write(data)
+                    answered = True
+        except OSError:
+            pass  # A response that began has its length, so the client can tell that it is cut.
+        if answered:
+            self._client.finish(staying=False)
+        else:
+            _refuse(self._client, 502, _NOT_RUNNING)
+
+    def _head(self) -> bytes:
+        """`Host` stays as it came, since the UI checks it."""
+        request = self._request
+        fields = [field for field in headers.end_to_end(request) if field[0].lower() not in _RESTATED]
+        fields += [(b"Content-Length", b"%d" % len(self._body)), (b"Connection", b"close")]
+        return head(b"%b %b HTTP/1.1" % (request.method, request.target), fields)
+
+    def client_lost(self) -> None:
+        if self._passing:
+            self._passing.cancel()

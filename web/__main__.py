@@ -5,12 +5,11 @@ The options come on standard input, because a judge's endpoint may hold a passwo
 
 from __future__ import annotations
 
+import json
 import os
 import socket
 import sys
 import threading
-
-import msgspec
 
 from ..recorder.processes import leave_with_parent, log_to_stderr
 from .options import Options
@@ -22,6 +21,6 @@ _NICENESS = 5
 if __name__ == "__main__":
     os.nice(_NICENESS)
     log_to_stderr()
-    options = msgspec.json.decode(sys.stdin.buffer.readline(), type=Options)
+    options = Options(**json.loads(sys.stdin.buffer.readline()))
     threading.Thread(target=leave_with_parent, daemon=True).start()
     server_for(options).run([socket.socket(fileno=int(sys.argv[1]))])

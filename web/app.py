@@ -63,7 +63,8 @@ async def _as_page(endpoint: Endpoint, options: Options, request: Request) -> Re
 
     def render(site: Site) -> Response:
         revision, data = site.revision(), endpoint.call(site, query | request.path_params)
-        return HTMLResponse(pages.render(endpoint.page or "", request.scope["path"], query, data, revision))
+        saved = {"Content-Disposition": f'attachment; filename="{endpoint.saved_as}"'} if endpoint.saved_as else None
+        return HTMLResponse(pages.render(endpoint.page or "", request.scope["path"], query, data, revision), 200, saved)
 
     return await _with_site(options, request, render)
 

@@ -32,6 +32,8 @@ class Endpoint:
     function: Callable[..., Any]
     """Takes a `Site`, then parameters by keyword: from the path, and from the query or else the body."""
     page: str | None
+    saved_as: str | None
+    """The name of the file, for a page that is downloaded."""
 
     @cached_property
     def parameters(self) -> type[msgspec.Struct]:
@@ -88,12 +90,12 @@ ENDPOINTS: list[Endpoint] = []
 
 
 def endpoint(
-    path: str, *, page: str | None = None, method: Literal["GET", "POST"] = "GET"
+    path: str, *, page: str | None = None, saved_as: str | None = None, method: Literal["GET", "POST"] = "GET"
 ) -> Callable[[Function], Function]:
     """Serve the function at /api + `path`, and with `page` that template at `path`."""
 
     def register(function: Function) -> Function:
-        ENDPOINTS.append(Endpoint(method, path, function, page))
+        ENDPOINTS.append(Endpoint(method, path, function, page, saved_as))
         return function
 
     return register

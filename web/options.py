@@ -1,8 +1,15 @@
-"""The settings that the UI needs. `serve` imports this, so it stays light."""
+"""How the UI's process is started, and its settings. `serve` imports this, so it stays light."""
 
 from __future__ import annotations
 
+import json
+import sys
+
+import msgspec
+
 from ..model import Value
+
+COMMAND = (sys.executable, "-P", "-m", "memtap.web")
 
 
 class Options(Value, frozen=True):
@@ -10,3 +17,7 @@ class Options(Value, frozen=True):
     judge: str = "local"
     judge_endpoint: str | None = None
     judge_model: str | None = None
+
+    def encoded(self) -> bytes:
+        """As JSON in ASCII, which can spell a path that is not UTF-8."""
+        return json.dumps(msgspec.structs.asdict(self)).encode()

@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -16,12 +17,15 @@ import pytest
 from click.testing import CliRunner
 from memtap.cli.main import cli
 from memtap.demo import run, stand_in
+from memtap.demo.stories import STORIES
 from memtap.errors import InputError
+from playwright.sync_api import expect
 
 from tests.support.agents import OPENAI_KEY
 from tests.support.fake_openai import FakeOpenAI
 from tests.support.proxy import MEMTAP
 from tests.support.recording import Recording
+from tests.support.web import chromium, watched_page
 
 
 @contextmanager
@@ -86,7 +90,7 @@ def test_inherited_variables_do_not_divert_the_agent(first):
 
 def test_a_second_run_leaves_the_first_recording_alone_and_suggests_commands_that_work(first, monkeypatch):
     before = {path: path.read_bytes() for path in first.folder.glob("memtap.db*")}
-    second = demo(first.folder)
+    second = demo(first.folder, "--no-ui")
 
     assert (second.status, second.err) == (0, "")
     assert "rule-based stand-in" in second.out
@@ -96,6 +100,28 @@ def test_a_second_run_leaves_the_first_recording_alone_and_suggests_commands_tha
     monkeypatch.chdir(first.folder)
     suggested = [shlex.split(line)[1:] for line in second.out.partition("Try next:\n")[2].splitlines()]
     assert [CliRunner().invoke(cli, command).exit_code for command in suggested] == [0, 0, 0]
+
+
+def test_three_clicks_lead_from_the_demos_list_to_the_guilty_operation(tmp_path):
+    with chromium() as browser, started(tmp_path, MEMTAP_UI_PORT="0") as process:
+        url = next(match[0] for line in process.stdout if (match := re.search(r"http://127.0.0.1:\d+", line)))
+        with watched_page(browser, url) as page:
+            for story, guilty in zip(STORIES, ("An extraction", "A search", "A delete"), strict=True):
+                page.goto("/")
+                page.get_by_role("link", name=story.question).click()
+                page.get_by_label("What should it have said?").fill(story.expected + ".")
+                page.get_by_role("button", name="Explain").click()
+                page.wait_for_url("**expected=**")
+                page.get_by_role("link", name="Open the guilty operation").click()
+                expect(page.locator("h1")).to_contain_text(guilty)
+                expect(page.locator(".about")).to_contain_text(story.user)
+
+            page.goto("/?flagged=true")
+            expect(page.locator("[data-row]")).to_have_count(3)
+            page.locator("[data-row]").last.click()
+            expect(page.locator("#stage")).to_have_text("Lost in extraction")
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.wait(60), process.stderr.read()) == (0, "")
 
 
 def test_a_better_model_at_an_endpoint_earns_a_different_verdict(tmp_path):

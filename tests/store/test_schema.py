@@ -39,3 +39,5 @@ def test_a_journal_of_each_format_opens_whole(tmp_path, version):
         [use] = graph.links.uses_in(answer.id)
         assert (memory.text, use.written_by) == ("User is allergic to peanuts", memory.written_by)
         assert recording.status().unrecognised == 0
+        flags = {id: flag.expected for id, flag in recording.journal.feedback.flags().items()}
+        assert flags == ({answer.id: "No peanuts"} if version >= 3 else {})

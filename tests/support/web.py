@@ -1,5 +1,6 @@
 """The UI on a loopback port, a client that holds the API to its description, and Chromium."""
 
+import json
 import os
 import re
 import shutil
@@ -13,6 +14,9 @@ import pytest
 from memtap.web import openapi
 from memtap.web.options import Options
 from memtap.web.server import server_for
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=30_000)  # Tests share the machine, and only a failing one waits this long.
 
 HOSTILE = (
     "<script>window.hacked=1</script><img src=x onerror=window.hacked=1> \x1b[31mred \u202egnp.exe {{7*7}} \"'&amp;"
@@ -62,6 +66,10 @@ class Api(httpx.Client):
         return response.json()["error"]
 
 
+def as_json(value):
+    return json.loads(json.dumps(value))
+
+
 def _checked(response):
     assert response.status_code == 200, response.text
     described, request = openapi.description(), response.request
@@ -74,8 +82,6 @@ def _checked(response):
 
 @contextmanager
 def chromium():
-    from playwright.sync_api import sync_playwright
-
     names = (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
     path = next(filter(None, (shutil.which(name) for name in names if name)), None)
     if path is None:

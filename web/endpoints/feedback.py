@@ -74,25 +74,23 @@ def flag(
 
 
 def _awaited(site: Site, name: str | None, question: str | None, user: str | None) -> Operation:
-    """`last` and a question mean the newest such answer, so what is in the journal is derived before a first look."""
-    recording, deadline = site.recording, time.monotonic() + _ARRIVAL_SECONDS
+    """`last` and a question mean the newest such answer. In a graph that is behind, they would name an older one."""
+    means_newest, deadline = name is None or name.strip() == "last", time.monotonic() + _ARRIVAL_SECONDS
+    is_recording = site.graph.survey.may_be_recording()
+    if means_newest and is_recording:
+        time.sleep(_POLL_SECONDS)  # A call that has just ended is on its way to the journal.
+    journalled = site.recording.journal.last_seq()
     while True:
-        journalled, is_late = recording.journal.last_seq(), time.monotonic() > deadline
-        while site.graph.derived_up_to < journalled and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
-            site.look_again()
-        behind = site.graph.derived_up_to < journalled
-        if behind and (name is None or name.strip() == "last"):
-            raise StoreBusyError("The graph is behind the traffic, so the newest answer is not known. Give its id.")
+        site.look_again()
+        is_behind, is_late = site.graph.derived_up_to < journalled, time.monotonic() >= deadline
         try:
-            return find_answer(site.graph, name, question=question, user=user)
+            if not (is_behind and means_newest):
+                return find_answer(site.graph, name, question=question, user=user)
         except NotFoundError:
-            if behind:
-                raise StoreBusyError(
-                    "The graph is behind the traffic, and may yet get this answer. Try again."
-                ) from None
-            if is_late or not site.graph.survey.may_be_recording():
+            if not is_behind and (is_late or not is_recording):
                 raise
+        if is_late:
+            raise StoreBusyError("The graph is behind the traffic, and may not have this answer yet. Try again.")
         time.sleep(_POLL_SECONDS)
 
 

@@ -7,6 +7,7 @@
 //   form[data-post="URL"]      is sent to the API as JSON, with the button that was pressed
 //   [data-load="URL"]          is filled with that page's content
 //   [data-keep]                has children that belong to another script; it hears "memtap:updated" on the document
+//   a[data-resume]             leads to its page as it was last left in this tab
 //   [data-row]                 is a stop for the keys j and k
 (() => {
   "use strict";
@@ -76,7 +77,7 @@
   function morph(old, fresh, keepTyped) {
     const isTyped = (node) => node.matches("input:not([type=hidden], [type=range]), textarea, select, option");
     Idiomorph.morph(old, fresh, {
-      ignoreActiveValue: keepTyped,
+      ignoreActiveValue: keepTyped && document.activeElement.matches("input, textarea"),
       callbacks: {
         beforeNodeMorphed(node, next) {
           if (!(node instanceof Element)) return true;
@@ -110,10 +111,22 @@
     updated();
   }
 
+  function resume() {
+    try {
+      for (const link of main.querySelectorAll("a[data-resume]")) {
+        if (link.pathname === location.pathname) sessionStorage.setItem(link.pathname, location.search);
+        link.search = sessionStorage.getItem(link.pathname) ?? "";
+      }
+    } catch {
+      // The browser allows no storage, so the link leads to the plain page.
+    }
+  }
+
   function updated() {
     for (const section of main.querySelectorAll("[data-load]")) {
       if (loaded.get(section) !== section.dataset.load) fill(section);
     }
+    resume();
     liveButton.hidden = !main.dataset.revision;
     document.dispatchEvent(new Event("memtap:updated"));
   }

@@ -1,0 +1,95 @@
+"""The prompt by origin, and one operation."""
+
+from memtap.model import Delivery, Message
+from playwright.sync_api import expect
+
+from tests.web.stories import dropped_fact
+
+HOME, PET, JOB = "User lives in Lisbon near the river", "User has a cat called Miso", "User teaches chemistry"
+
+
+def spans(prompt):
+    return [(span["origin"], span["text"]) for message in prompt["messages"] for span in message["spans"]]
+
+
+def three_memories(traffic):
+    return traffic.remember("ada", "I live in Lisbon with Miso, and teach.", home=HOME, pet=PET, job=JOB)[1:]
+
+
+def test_a_template_is_split_into_memories_the_question_and_the_rest(traffic, api):
+    home, *_ = three_memories(traffic)
+    search = traffic.search("ada", "Where do I live? 🏠", ["home", "pet"])
+    answer = traffic.chat([Message("user", f"Notes 📝: {HOME}\nQuestion: Where do I live? 🏠\nAnswer:")], "Lisbon.")
+    prompt = api.read(f"/answers/{answer}/prompt")
+    assert spans(prompt) == [
+        ("agent", "Notes 📝: "),
+        ("memory", HOME),
+        ("agent", "\nQuestion: "),
+        ("user", "Where do I live? 🏠"),
+        ("agent", "\nAnswer:"),
+    ]
+    supplied = prompt["messages"][0]["spans"][1]
+    assert (supplied["written_by"], supplied["memory"], supplied["search"]) == (home, "home", search)
+
+
+def test_each_hit_has_its_score_and_its_fate(traffic, api):
+    three_memories(traffic)
+    traffic.write("ada", "tea", "User drinks green tea")
+    traffic.search("ada", "About me?", ["home", "pet", "job", "tea"], delivery=Delivery(("home", "pet", "job")))
+    answer = traffic.answer("About me?", "Lisbon.", [HOME, "User has a cat called…"])
+    [search] = api.read(f"/answers/{answer}/prompt")["searches"]
+    fates = [(hit["fate"], round(hit["score"], 1)) for hit in search["hits"]]
+    assert fates == [("in_prompt", 0.1), ("cut_short", 0.2), ("left_out", 0.3), ("withheld", 0.4)]
+
+
+def test_a_summary_is_linked_to_the_call_that_wrote_it(traffic, api):
+    summary = "The user lives in Lisbon and keeps a cat."
+    writer = traffic.chat([Message("user", "Summarise: I live in Lisbon with a cat.")], summary, kind="summarize")
+    answer = traffic.answer("Where do I live?", "Lisbon.", [summary])
+    [span] = [s for s in api.read(f"/answers/{answer}/prompt")["messages"][0]["spans"] if s["origin"] == "summary"]
+    assert span["written_by"] == writer
+
+
+def test_a_long_prompt_is_cut_says_by_how_much_and_can_be_had_whole(traffic, api):
+    chat = [Message(("user", "assistant")[n % 2], f"Turn {n}") for n in range(100)]
+    messages = [Message("system", "Be kind. " * 1000), *chat, Message("user", "Well?")]
+    answer = traffic.chat(messages, "Yes.")
+    cut = api.read(f"/answers/{answer}/prompt")["messages"]
+    assert len(cut) + sum(message["omitted_before"] for message in cut) == len(messages) > len(cut)
+    assert len(cut[0]["spans"][0]["text"]) + cut[0]["omitted_characters"] == 9000 > cut[0]["omitted_characters"] > 0
+    assert [text for _, text in spans(api.read(f"/answers/{answer}/prompt", whole=True))] == [m.text for m in messages]
+
+
+def test_a_memory_in_the_prompt_leads_to_its_write(traffic, page):
+    home, *_ = three_memories(traffic)
+    _, answer = traffic.ask("ada", "Where do I live?", "Lisbon.", ["home", "pet"], used=["home"])
+    page.goto(f"/answers/{answer}/prompt")
+    expect(page.locator("[data-fate=left_out]")).to_contain_text([PET])
+    expect(page.locator("[data-fate=left_out]")).to_contain_text(["0.200"])
+    page.locator(".messages .from-memory").click()
+    expect(page.locator("h1")).to_contain_text("A write")
+    assert page.url.endswith(home)
+
+
+def test_a_prompt_without_a_search_says_so(traffic, page):
+    page.goto(f"/answers/{traffic.answer('Hello?', 'Hello.')}/prompt")
+    expect(page.locator(".empty")).to_contain_text("No search was seen")
+
+
+def test_an_operation_has_what_it_changed_and_its_neighbours(traffic, api):
+    story = dropped_fact(traffic)
+    update, delete = traffic.write("maya", "money", "User inherited $4", mode="patch"), traffic.delete("money")
+    changes = [api.read(f"/operations/{id}")["rewrites"] for id in (story.write, update, delete)]
+    assert [(change["before"], change["after"]) for [change] in changes] == [
+        (None, "User inherited $40,000"),
+        ("User inherited $40,000", "User inherited $4"),
+        ("User inherited $4", None),
+    ]
+    assert story.write in [each["operation"]["id"] for each in api.read(f"/operations/{story.extraction}")["went_into"]]
+    assert story.extraction in [each["id"] for each in api.read(f"/operations/{story.answer}/trace")["operations"]]
+    assert story.answer in [each["id"] for each in api.read(f"/operations/{story.write}/impact")["operations"]]
+
+
+def test_a_failed_operation_says_why(traffic, api):
+    failed = traffic.write("ada", "home", HOME, ok=False)
+    assert all(words in api.get(f"/operations/{failed}").text for words in ("HTTP 500", "Not stored", HOME))
