@@ -75,8 +75,8 @@ class Population:
 POPULATIONS = {
     "1 user, 200 calls": Population(1, 200),
     "8 users, 400": Population(8, 400),
-    "40 users, 2,000": Population(40, 2000),
-    "Short visits, 2,000": Population(10, 2000, stay=12),
+    "25 users, 1,200": Population(25, 1200),
+    "Short visits, 800": Population(10, 800, stay=12),
 }
 
 
@@ -153,7 +153,7 @@ def fires(scenario: Scenario, population: Population, seed: str, *, real: bool) 
 
 
 @click.command(help=__doc__)
-@click.option("--runs", default=100, show_default=True, help="For each figure.")
+@click.option("--runs", default=50, show_default=True, help="For each figure.")
 @click.option("--seed", default="report", show_default=True)
 def main(runs: int, seed: str) -> None:
     for title, scenarios in (("Healthy", HEALTHY), ("Shifted", SHIFTED)):

@@ -11,6 +11,7 @@ from ..filters import Scalar
 from ..model import Kind, Micros, Place, Scope, Value, Version
 from .database import Database
 
+_WITHIN = "started_at >= ? AND started_at < ?"
 _decode_fields = msgspec.json.Decoder(dict[str, Scalar | tuple[Scalar, ...]]).decode
 
 
@@ -81,10 +82,23 @@ class Survey:
         whose = [] if user is None else [user]
         rows = self._db.rows(
             f"SELECT id, started_at FROM operations WHERE {'user_id = ? AND ' * len(whose)} kind = ? "
-            "AND started_at >= ? AND started_at < ? ORDER BY started_at DESC, n DESC LIMIT ?",
+            f"AND {_WITHIN} ORDER BY started_at DESC, n DESC LIMIT ?",
             [*whose, kind, since, before, last],
         )
         return [(id, started_at) for id, started_at in reversed(rows)]
+
+    def count(self, since: Micros, before: Micros) -> int:
+        """The operations that began within the span."""
+        return self._db.value(f"SELECT count(*) FROM operations WHERE {_WITHIN}", [since, before])
+
+    def start_of_newest(self, count: int, since: Micros, before: Micros) -> Micros | None:
+        """When the first of the span's newest so many operations began."""
+        sql = f"SELECT started_at FROM operations WHERE {_WITHIN} ORDER BY started_at DESC LIMIT 1 OFFSET ?"
+        return self._db.value(sql, [since, before, count - 1])
+
+    def last_start(self, user: str, since: Micros, before: Micros) -> Micros | None:
+        sql = f"SELECT max(+started_at) FROM operations WHERE user_id = ? AND {_WITHIN}"
+        return self._db.value(sql, [user, since, before])
 
     def has_stated_prompts(self, user: str | None) -> bool:
         """Some model call named this user in its headers."""

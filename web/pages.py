@@ -18,6 +18,7 @@ from markupsafe import Markup, escape
 
 from ..controls import printable
 from ..text import WORD, fold, shorten, term
+from . import charts
 
 _COMMAND = re.compile(r"`(memtap [^`]*)`")
 
@@ -84,12 +85,13 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.globals |= {"link": link, "offline": False}  # pyright: ignore[reportAttributeAccessIssue]
+templates.globals |= {"charts": charts, "link": link, "offline": False}  # pyright: ignore[reportAttributeAccessIssue]
 templates.filters |= {  # pyright: ignore[reportAttributeAccessIssue, reportUnknownMemberType]
     "around": _around,
     "coded": _coded,
     "counted": _counted,
     "exact": _exact,
+    "figure": charts.figure,
     "marked": _marked,
     "number": "{:,}".format,
     "shorten": shorten,

@@ -47,7 +47,13 @@ def _describe(shift: Shift) -> str:
     moves = "; ".join(_move(name, contrast) for name, contrast in shift.moved.items())
     first = next(iter(shift.moved.values()))
     who = counted(first.users, "user")
-    among = who if first.design == "other users" else "one user" if first.users == 1 else f"the same {who}"
+    among = (
+        f"{who}, mostly not the same ones"
+        if first.design == "other users"
+        else "one user"
+        if first.users == 1
+        else f"the same {who}"
+    )
     compared = f"{len(shift.before):,} extractions before and {len(shift.after):,} after, from {among}"
     cause = _change(shift) or "No change of model or instructions is recorded at that moment."
     step = "decisions" if shift.extractor.job.step == "decide" else "extractions"

@@ -23,7 +23,7 @@ LEAST_CALLS = 20
 _LEAST_OWN_CALLS = 4
 """Of one user on each side, for a comparison with themselves."""
 _LEAST_USERS = 5
-_ENOUGH_USERS = 10
+_ENOUGH_USERS = 16
 _RUN = 5
 _TREND = 1 / 3
 """Of the change from the first quarter of the calls to the last, a steady trend has this much between the middle
@@ -58,16 +58,18 @@ def contrast(before: Sequence[Reading], after: Sequence[Reading], *, at_switch: 
     are_most = 2 * len(pairs) > max(len(old), len(new))
     if paired < LEAST_CALLS or not (len(pairs) >= _LEAST_USERS or (at_switch and are_most)):
         return None
-    return _of_same_users(pairs, by_runs=at_switch and len(pairs) < _ENOUGH_USERS)
+    return _of_same_users(pairs)
 
 
-def _of_same_users(pairs: list[tuple[list[float], list[float]]], *, by_runs: bool) -> Contrast:
+def _of_same_users(pairs: list[tuple[list[float], list[float]]]) -> Contrast:
     changes = [fmean(new) - fmean(old) for old, new in pairs]
     sides, users, change = [side for pair in pairs for side in pair], len(pairs), fmean(changes)
-    if by_runs:
-        runs = [_runs(side) for side in sides]
-        spread, freedom = _pooled(runs)
-        variance = spread * sum(1 / len(side) for side in runs) / users**2
+    runs = [_runs(side) for side in sides] if users < _ENOUGH_USERS else []
+    spreads = [_pooled([side]) for side in runs if len(side) > 1]
+    if by_runs := len(spreads) >= users:
+        # Each side's spread counts once, however long it is. The degrees of freedom are Satterthwaite's.
+        variance = fmean(spread for spread, _ in spreads) * sum(1 / len(side) for side in runs) / users**2
+        freedom = round(len(spreads) ** 2 / sum(1 / its for _, its in spreads))
     else:
         spread, freedom = _pooled([changes])
         variance = spread / users

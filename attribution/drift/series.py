@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, get_args
 from msgspec import Struct
 
 from ...model import END_OF_TIME, SECOND, Fate, Micros, Place, Search, iso
-from ...store import Graph
+from ...store import Graph, Recording
 from .calls import Call, read_calls
 from .extractors import Extractor, Switch, extractors
 
@@ -127,9 +127,15 @@ class _Periods(NamedTuple):
 
 
 def drift(
-    graph: Graph, *, since: Micros = 0, before: Micros = END_OF_TIME, user: str | None = None, sample: int = SAMPLE
+    recording: Recording,
+    *,
+    since: Micros = 0,
+    before: Micros = END_OF_TIME,
+    user: str | None = None,
+    sample: int = SAMPLE,
 ) -> Drift:
     """Reads at most about `sample` extractions and as many searches; all of them if it is 0."""
+    graph = recording.graph
     extractions = graph.survey.moments("extract", since, before, user=user)
     searches = graph.survey.moments("retrieve", since, before, user=user)
     periods = _periods([at for _, at in (*extractions, *searches)], len(extractions) or len(searches))

@@ -28,7 +28,8 @@ _SUDDEN_AT_SWITCH, _SUDDEN_ELSEWHERE = 1.65, 2.75
 """Standard errors. The second is higher because many moments are tried."""
 _INPUT_FACTOR = 1.25
 """From here the amount that users tell has changed too."""
-_SWITCH_WINDOWS = (60, 250, 1000)
+_SWITCH_WINDOW = 1000
+"""Calls on each side, at most."""
 _SCAN_PARTS = (2, 4, 8, 16)
 """Other moments are tested with windows of these fractions of the calls between two switches."""
 _STEPS_A_WINDOW = 4
@@ -123,10 +124,9 @@ class _Tests:
         self._counts = {m: [0, *accumulate(value is not None for value in its)] for m, its in self._values.items()}
 
     def at_switch(self, start: int, at: int, end: int, *, switches: int) -> list[_Step]:
-        windows = sorted({(max(start, at - size), min(end, at + size)) for size in _SWITCH_WINDOWS})
-        level = _FALSE_ALARMS / (switches * len(windows) * len(self._values))
-        tried = (self._test(m, first, at, last, level, at_switch=True) for m in self._values for first, last in windows)
-        return self._clearest(list(filter(None, tried)))
+        window = max(start, at - _SWITCH_WINDOW), at, min(end, at + _SWITCH_WINDOW)
+        level = _FALSE_ALARMS / (switches * len(self._values))
+        return [step for measure in self._values if (step := self._test(measure, *window, level, at_switch=True))]
 
     def scan(self, bounds: list[int]) -> dict[int, list[_Step]]:
         """Steps between the bounds, by their position."""
@@ -173,7 +173,7 @@ class _Tests:
         return [(user, value) for user, value in pairs if value is not None]
 
     def _follows_input(self, start: int, at: int, end: int) -> bool:
-        """Users told less and less was extracted, or more and more, and the output moved little further."""
+        """Users told less and less was extracted, or more and more, and as factors the input gives half the move."""
         sides = self._calls[start:at], self._calls[at:end]
         (told, more_told), (made, more_made) = (
             [_mean_user(side, amount) for side in sides]
@@ -181,7 +181,7 @@ class _Tests:
         )
         if more_made < made:
             told, more_told, made, more_made = more_told, told, more_made, made
-        return more_told > _INPUT_FACTOR * told and more_made * told <= _LEAST_FACTOR * made * more_told
+        return more_told > _INPUT_FACTOR * told and more_made * told**2 <= made * more_told**2
 
     def _locate(self, step: _Step) -> int:
         """The position near the tested one at which the sums of the two sides part furthest."""
