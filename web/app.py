@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, cast
 
 import msgspec
@@ -13,7 +12,7 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -35,11 +34,11 @@ _ELSEWHERE = "Nothing is at this address. This is memtap's UI port; traffic goes
 
 def create_app(options: Options) -> ASGIApp:
     routes: list[BaseRoute] = [
-        Route("/", lambda request: RedirectResponse(f"/answers?{request.url.query}".rstrip("?"))),
-        Route("/healthz", lambda _: JSONResponse({"status": "ok"})),
+        Route("/", _home),
+        Route("/healthz", _health),
         Route("/api", _reference),
-        *(Route(path, lambda _: _json(openapi.description())) for path in ("/api/openapi.json", "/openapi.json")),
-        Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+        *(Route(path, _description) for path in ("/api/openapi.json", "/openapi.json")),
+        Mount("/static", StaticFiles(directory=pages.STATIC)),
     ]
     for each in endpoints.ALL:
         routes.append(Route(f"/api{each.path}", partial(_as_json, each, options), methods=[each.method]))
@@ -88,6 +87,18 @@ async def _body(request: Request) -> dict[str, Any]:
         return msgspec.json.decode(body.decode("utf-8-sig"), type=dict[str, Any])
     except (ValueError, RecursionError) as error:
         raise InputError(f"The body must be one JSON object, in UTF-8. {error}.") from None
+
+
+def _home(request: Request) -> Response:
+    return RedirectResponse(f"/answers?{request.url.query}".rstrip("?"))
+
+
+def _health(_: Request) -> Response:
+    return _json({"status": "ok"})
+
+
+def _description(_: Request) -> Response:
+    return _json(openapi.description())
 
 
 def _reference(_: Request) -> Response:

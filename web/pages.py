@@ -7,8 +7,10 @@ escaped, and control characters are spelled out.
 from __future__ import annotations
 
 import re
+from base64 import b64encode
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -18,6 +20,8 @@ from markupsafe import Markup, escape
 
 from ..controls import printable
 from ..text import WORD, fold, shorten, term
+
+STATIC = Path(__file__).with_name("static")
 
 _COMMAND = re.compile(r"`(memtap [^`]*)`")
 
@@ -72,6 +76,12 @@ def _coded(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(piece) if n % 2 else piece for n, piece in pieces)
 
 
+def _inlined(*names: str) -> dict[str, str]:
+    """Static files as one text, with the hash by which a policy admits it."""
+    text = "\n".join((STATIC / name).read_text("utf-8") for name in names)
+    return {"text": Markup(text), "hash": f"sha256-{b64encode(sha256(text.encode()).digest()).decode()}"}
+
+
 def _counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
@@ -84,7 +94,7 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.globals |= {"link": link, "offline": False}  # pyright: ignore[reportAttributeAccessIssue]
+templates.globals |= {"link": link, "inlined": _inlined, "offline": False}  # pyright: ignore[reportAttributeAccessIssue]
 templates.filters |= {  # pyright: ignore[reportAttributeAccessIssue, reportUnknownMemberType]
     "around": _around,
     "coded": _coded,

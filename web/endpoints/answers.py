@@ -16,7 +16,7 @@ from ...text import shorten
 from ..endpoint import doc, endpoint
 from ..site import Site
 from .feedback import FeedbackShape, feedback_shape
-from .parameters import Claim, Evidence, Expected, Named, NamedAnswer, Question, Whole, Whose, one_of
+from .parameters import Backward, Claim, Evidence, Expected, Named, NamedAnswer, Question, Whole, Whose, one_of
 
 _LISTED_CHARS = 300
 _SUGGESTED_USERS = 200
@@ -114,7 +114,7 @@ def answer(
     evidence: Evidence = None,
     claim: Claim = None,
     user: Whose = None,
-    backward: Annotated[bool, doc("Follow the claim, or else the whole reply, back to its origin.")] = False,
+    backward: Backward = False,
 ) -> Answer:
     """One answer, with its verdict.
 
@@ -124,9 +124,9 @@ def answer(
     flag = site.recording.journal.feedback.flags([found.id]).get(found.id)
     asked: Asked = {"expected": expected, "evidence": evidence, "claim": claim, "user": user}
     if backward:
-        asked |= {"expected": None, "evidence": None}
+        asked.update(expected=None, evidence=None)
     elif flag and not (expected or evidence or claim):
-        asked |= {"expected": flag.expected, "evidence": flag.evidence, "claim": flag.claim}
+        asked.update(expected=flag.expected, evidence=flag.evidence, claim=flag.claim)
     verdict = problem = None
     if backward or asked["expected"] or asked["evidence"] or asked["claim"]:
         try:

@@ -16,6 +16,7 @@ Whose = Annotated[str | None, doc("Whose answer it is, where the recording does 
 Expected = Annotated[str | None, doc("What the answer should have said.")]
 Evidence = Annotated[str | None, doc("The words in which the user gave the fact.")]
 Claim = Annotated[str | None, doc("The wrong part of the answer.")]
+Backward = Annotated[bool, doc("Follow the claim, or else the whole reply, back to its origin.")]
 Whole = Annotated[bool, doc("Leave nothing out, however long.")]
 
 

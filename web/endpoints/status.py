@@ -18,4 +18,4 @@ class State(Status, frozen=True):
 @endpoint("/status")
 def status(site: Site) -> State:
     """How much is recorded, and how much of it is not in the graph yet."""
-    return State(*msgspec.structs.astuple(site.recording.status()), site.revision())
+    return State(**msgspec.structs.asdict(site.recording.status()), revision=site.revision())

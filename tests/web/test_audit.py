@@ -1,0 +1,40 @@
+"""The audit: one file that tells the whole story where there is no memtap."""
+
+from playwright.sync_api import expect
+
+from tests.support.web import HOSTILE_SHOWN, watched_page
+from tests.web.stories import dropped_fact, hostile
+
+
+def test_the_audit_is_downloaded_and_reads_from_a_file(traffic, page, browser, tmp_path):
+    story = dropped_fact(traffic)
+    page.goto(f"/answers/{story.answer}?expected=My+risk+tolerance+is+low")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the audit").click()
+    download.value.save_as(file := tmp_path / download.value.suggested_filename)
+
+    with watched_page(browser, file.as_uri(), java_script_enabled=False) as audit:
+        audit.goto(file.as_uri())
+        expect(audit.locator("#stage")).to_have_text("Lost in extraction")
+        expect(audit.locator(".cause")).to_contain_text(story.extraction)
+        expect(audit.locator(".messages .from-memory")).to_have_text("User inherited $40,000")
+        expect(audit.locator(".strip")).to_have_css("display", "grid")
+        expect(audit.locator("a[href^='/'], [src]")).to_have_count(0)
+
+
+def test_with_nothing_asked_it_uses_the_flag_or_goes_backward(traffic, api):
+    story = dropped_fact(traffic)
+    assert api.read("/answers/last/audit")["answer"]["verdict"]["origin"]["source"] == "model"
+    api.write("/feedback", operation="last", expected="My risk tolerance is low")
+    assert api.read("/answers/last/audit")["cause"]["operation"]["id"] == story.extraction
+    assert "is blank" in api.error("/answers/last/audit", expected=" ")
+
+
+def test_recorded_markup_stays_text_in_the_file(traffic, api, browser, tmp_path):
+    story = hostile(traffic)
+    (file := tmp_path / "audit.html").write_bytes(api.get(f"/answers/{story.answer}/audit?expected=Bees").content)
+    with watched_page(browser, file.as_uri()) as audit:
+        audit.goto(file.as_uri())
+        expect(audit.locator(".reply")).to_have_text(f"Hornets. {HOSTILE_SHOWN}")
+        expect(audit.locator("img")).to_have_count(0)
+    assert not {"\x1b", "\u202e"} & set(file.read_text())
