@@ -7,8 +7,10 @@ escaped, and control characters are spelled out.
 from __future__ import annotations
 
 import re
+from base64 import b64encode
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -19,6 +21,8 @@ from markupsafe import Markup, escape
 from ..controls import printable
 from ..text import WORD, fold, shorten, term
 from . import charts
+
+STATIC = Path(__file__).with_name("static")
 
 _COMMAND = re.compile(r"`(memtap [^`]*)`")
 
@@ -73,6 +77,12 @@ def _coded(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(piece) if n % 2 else piece for n, piece in pieces)
 
 
+def _inlined(*names: str) -> dict[str, str]:
+    """Static files as one text, with the hash by which a policy admits it."""
+    text = "\n".join((STATIC / name).read_text("utf-8") for name in names)
+    return {"text": Markup(text), "hash": f"sha256-{b64encode(sha256(text.encode()).digest()).decode()}"}
+
+
 def _counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
@@ -85,7 +95,8 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.globals |= {"charts": charts, "link": link, "offline": False}  # pyright: ignore[reportAttributeAccessIssue]
+templates.globals |= {"link": link, "inlined": _inlined, "offline": False}  # pyright: ignore[reportAttributeAccessIssue]
+templates.globals["charts"] = charts  # pyright: ignore[reportArgumentType]
 templates.filters |= {  # pyright: ignore[reportAttributeAccessIssue, reportUnknownMemberType]
     "around": _around,
     "coded": _coded,
