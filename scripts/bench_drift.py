@@ -2,6 +2,7 @@
 
 Users differ in how much they talk and tell, and have moods that last. Each draws facts from a stock of their own, so
 duplicates rise by themselves. The calls go through the rule's own code from the point where it has read the graph.
+Given RECORDINGS, it plants changes in their extractions instead.
 """
 
 from __future__ import annotations
@@ -10,12 +11,14 @@ import math
 import random
 from dataclasses import dataclass, field
 from itertools import accumulate
+from pathlib import Path
 
 import click
-from memtap.attribution.drift import Call, extractors, shifts
+from memtap.attribution.drift import Call, extractors, read_calls, shifts
 from memtap.attribution.drift.calls import Job
 from memtap.attribution.drift.instructions import Prompt
-from memtap.model import SECOND, Fate
+from memtap.model import END_OF_TIME, SECOND, Fate
+from memtap.store import Recording
 from msgspec.structs import replace
 
 _PROMPTS = [Prompt("", frozenset({f"Extract memories, as extractor {number}"})) for number in range(2)]
@@ -139,11 +142,14 @@ def _poisson(rng: random.Random, mean: float) -> int:
 
 
 def fires(scenario: Scenario, population: Population, seed: str, *, real: bool) -> tuple[bool, bool]:
+    return _fires(*simulate(scenario, population, random.Random(seed)), real=real)
+
+
+def _fires(calls: list[Call], moment: int, *, real: bool) -> tuple[bool, bool]:
     """With a change of the model's name at the moment, and with none.
 
     A real shift counts as found only at that change, or else within a tenth of the run from the moment.
     """
-    calls, moment = simulate(scenario, population, random.Random(seed))
     switched = shifts(extractors(calls[:moment] + [replace(call, model="new") for call in calls[moment:]]))
     unannounced = shifts(extractors(calls))
     if not real:
@@ -152,10 +158,38 @@ def fires(scenario: Scenario, population: Population, seed: str, *, real: bool) 
     return any(shift.switch for shift in switched), any(near)
 
 
+def _percentages(fired: list[tuple[bool, bool]]) -> str:
+    return " / ".join(f"{100 * sum(way) / len(fired):.3g}" for way in zip(*fired, strict=True))
+
+
+def _plant(path: str, runs: int, seed: str) -> str:
+    """A table row for a recording, from whose extractions candidates are taken after a random moment."""
+    with Recording.open(path) as recording:
+        graph = recording.graph
+        read = read_calls(graph, (graph.operations[id] for id, _ in graph.survey.moments("extract", 0, END_OF_TIME)))
+    calls = [replace(call, at=number * SECOND) for number, call in enumerate(read)]
+    if not calls:
+        raise click.ClickException(f"{path} holds no extractions.")
+    rng, cells = random.Random(seed), [Path(path).stem, f"{len(calls):,}", f"{len({call.user for call in calls}):,}"]
+    cells.append(str(len(shifts(extractors(calls)))))
+    for kept in (1, 0.5, 0.2):
+        fired: list[tuple[bool, bool]] = []
+        for moment in (int(len(calls) * rng.uniform(0.25, 0.75)) for _ in range(runs)):
+            late = [replace(c, fates=tuple(fate for fate in c.fates if rng.random() < kept)) for c in calls[moment:]]
+            fired.append(_fires(calls[:moment] + late, moment, real=kept < 1))
+        cells.append(_percentages(fired))
+    return f"| {' | '.join(cells)} |"
+
+
 @click.command(help=__doc__)
 @click.option("--runs", default=50, show_default=True, help="For each figure.")
-@click.option("--seed", default="report", show_default=True)
-def main(runs: int, seed: str) -> None:
+@click.option("--seed", default="1", show_default=True)
+@click.argument("recordings", nargs=-1)
+def main(runs: int, seed: str, recordings: tuple[str, ...]) -> None:
+    if recordings:
+        print("| Recording | Extractions | Users | Findings | No effect | Yield falls by 50% | By 80% |")
+        print("\n".join(["|---" * 7 + "|", *(_plant(path, runs, seed) for path in recordings)]))
+        return
     for title, scenarios in (("Healthy", HEALTHY), ("Shifted", SHIFTED)):
         print(f"\n| {title} | {' | '.join(POPULATIONS)} |\n|{'---|' * (1 + len(POPULATIONS))}")
         for name, scenario in scenarios.items():
@@ -166,7 +200,7 @@ def main(runs: int, seed: str) -> None:
                     continue
                 seeds = [f"{seed} {name} {label} {run}" for run in range(runs)]
                 fired = [fires(scenario, population, each, real=scenarios is SHIFTED) for each in seeds]
-                cells.append(" / ".join(f"{100 * sum(way) / runs:.3g}" for way in zip(*fired, strict=True)))
+                cells.append(_percentages(fired))
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -27,7 +27,7 @@ _MOMENT = re.compile(
     re.IGNORECASE,
 )
 _BREAK = re.compile(r"""[.:!?](?:\s|$)|[。：！？"\[\]{}\t]|\\[nt"]|(?<!\w)'|'(?!\w)""")
-_BULLET = re.compile(r"^\W*(?:\d+[.)]\s)?\W*")
+_BULLET = re.compile(r"^[\s#*•-]*(?:\d+\)\s)?")
 _DISTINCT_CHARS = 20
 """A shorter message may also stand in the instructions by chance."""
 _LEAST_WORDS = 2

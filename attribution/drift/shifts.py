@@ -24,8 +24,8 @@ _FALSE_ALARMS = 0.005
 """For one extractor: shared among all tests at its switches, and again among all those at other moments."""
 _LEAST_SHARE = 0.15
 _LEAST_FACTOR, _LEAST_YIELD = 1.4, 0.2
-_SUDDEN_AT_SWITCH, _SUDDEN_ELSEWHERE = 1.65, 2.75
-"""Standard errors. The second is higher because many moments are tried."""
+_SUDDEN, _VERY_SUDDEN = 1.65, 2.75
+"""Standard errors. The second is for where many moments are tried, or a trend is to be expected."""
 _INPUT_FACTOR = 1.25
 """From here the amount that users tell has changed too."""
 _SWITCH_WINDOW = 1000
@@ -151,14 +151,15 @@ class _Tests:
         # Where users come and go, each may change as their chat goes on while the whole stays as it is.
         if old is None or new is None or not _is_large(measure, old, old + 2 * (new - old)):
             return None
+        natural = measure.rises_by_itself and new > old
+        if natural and not at_switch:
+            return None
         found = contrast(self._readings(measure, start, at), self._readings(measure, at, end), at_switch=at_switch)
         if found is None or found.p > level or found.least * (new - old) <= 0:
             return None
-        if found.suddenness < (_SUDDEN_AT_SWITCH if at_switch else _SUDDEN_ELSEWHERE):
+        if found.suddenness < (_SUDDEN if at_switch and not natural else _VERY_SUDDEN):
             return None
         if not _is_large(measure, found.before, found.before + found.least):
-            return None
-        if measure.rises_by_itself and found.least > 0 and not at_switch:
             return None
         if measure in _OF_OUTPUT and self._follows_input(start, at, end):
             return None
