@@ -182,7 +182,7 @@ def _plant(path: str, runs: int, seed: str) -> str:
 
 
 @click.command(help=__doc__)
-@click.option("--runs", default=50, show_default=True, help="For each figure.")
+@click.option("--runs", default=40, show_default=True, help="For each figure.")
 @click.option("--seed", default="1", show_default=True)
 @click.argument("recordings", nargs=-1)
 def main(runs: int, seed: str, recordings: tuple[str, ...]) -> None:

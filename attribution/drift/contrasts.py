@@ -22,7 +22,7 @@ LEAST_CALLS = 20
 """On each side."""
 _LEAST_OWN_CALLS = 4
 """Of one user on each side, for a comparison with themselves."""
-_LEAST_USERS = 5
+LEAST_USERS = 5
 _ENOUGH_USERS = 16
 _RUN = 5
 _TREND = 1 / 3
@@ -53,10 +53,10 @@ def contrast(before: Sequence[Reading], after: Sequence[Reading], *, at_switch: 
     old, new = _by_user(before), _by_user(after)
     pairs = [(its, new[user]) for user, its in old.items() if min(len(its), len(new.get(user, ()))) >= _LEAST_OWN_CALLS]
     paired = min(sum(len(its) for its, _ in pairs), sum(len(its) for _, its in pairs))
-    if at_switch and min(len(old), len(new)) >= _LEAST_USERS and 2 * len(pairs) < min(len(old), len(new)):
+    if at_switch and min(len(old), len(new)) >= LEAST_USERS and 2 * len(pairs) < min(len(old), len(new)):
         return _of_other_users(before, after) if min(len(before), len(after)) >= LEAST_CALLS else None
     are_most = 2 * len(pairs) > max(len(old), len(new))
-    if paired < LEAST_CALLS or not (len(pairs) >= _LEAST_USERS or (at_switch and are_most)):
+    if paired < LEAST_CALLS or not (len(pairs) >= LEAST_USERS or (at_switch and are_most)):
         return None
     return _of_same_users(pairs)
 

@@ -9,13 +9,14 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import Literal, NamedTuple
 
 from ...model import Fate, Value
 from .calls import Call
-from .contrasts import LEAST_CALLS, Contrast, Reading, contrast
+from .contrasts import LEAST_CALLS, LEAST_USERS, Contrast, Reading, contrast
 from .extractors import Extractor, Switch
 
 MeasureName = Literal["yield", "empty", "rejected", "duplicate", "superseding"]
@@ -35,7 +36,8 @@ _SCAN_PARTS = (2, 4, 8, 16)
 _STEPS_A_WINDOW = 4
 
 
-class _Measure(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Measure:
     name: MeasureName
     of: Callable[[Call], float | None]
     rises_by_itself: bool = False
@@ -51,7 +53,11 @@ def _share(fate: Fate) -> Callable[[Call], float | None]:
     return of
 
 
-_OF_OUTPUT = (_Measure("yield", lambda call: len(call.fates)), _Measure("empty", lambda call: not call.fates))
+def _yield(call: Call) -> int:
+    return len(call.fates)
+
+
+_OF_OUTPUT = (_Measure("yield", _yield), _Measure("empty", of=lambda call: not call.fates))
 _OF_FATES = (
     _Measure("rejected", _share("rejected")),
     _Measure("duplicate", _share("duplicate"), rises_by_itself=True),
@@ -124,12 +130,20 @@ class _Tests:
         self._counts = {m: [0, *accumulate(value is not None for value in its)] for m, its in self._values.items()}
 
     def at_switch(self, start: int, at: int, end: int, *, switches: int) -> list[_Step]:
-        window = max(start, at - _SWITCH_WINDOW), at, min(end, at + _SWITCH_WINDOW)
+        start, end = max(start, at - _SWITCH_WINDOW), min(end, at + _SWITCH_WINDOW)
+        # Where users take turns, as in an evaluation, the one whose turn it was is the best witness.
+        present = set(self._users[start:at]) & set(self._users[at:end])
+        theirs = [place for place in range(start, end) if self._users[place] in present]
+        if 0 < len(present) < LEAST_USERS and min(at - theirs[0], theirs[-1] + 1 - at) >= LEAST_CALLS:
+            start, end = theirs[0], theirs[-1] + 1
+        window = start, at, end
         level = _FALSE_ALARMS / (switches * len(self._values))
         return [step for measure in self._values if (step := self._test(measure, *window, level, at_switch=True))]
 
     def scan(self, bounds: list[int]) -> dict[int, list[_Step]]:
         """Steps between the bounds, by their position."""
+        if len(set(self._users)) < LEAST_USERS:
+            return {}
         windows = [window for start, end in pairwise(bounds) for window in _grid(start, end)]
         level = _FALSE_ALARMS / max(1, len(windows) * len(self._values))
         tried = (self._test(m, *window, level, at_switch=False) for m in self._values for window in windows)
@@ -176,10 +190,8 @@ class _Tests:
     def _follows_input(self, start: int, at: int, end: int) -> bool:
         """Users told less and less was extracted, or more and more, and as factors the input gives half the move."""
         sides = self._calls[start:at], self._calls[at:end]
-        (told, more_told), (made, more_made) = (
-            [_mean_user(side, amount) for side in sides]
-            for amount in (lambda call: call.told, lambda call: len(call.fates))
-        )
+        told, more_told = (_mean_user(side, lambda call: call.told) for side in sides)
+        made, more_made = (_mean_user(side, _yield) for side in sides)
         if more_made < made:
             told, more_told, made, more_made = more_told, told, more_made, made
         return more_told > _INPUT_FACTOR * told and more_made * told**2 <= made * more_told**2
