@@ -125,12 +125,17 @@ def store_is_visible(graph: Graph, extraction: Operation) -> bool:
     return homemade and bool(graph.operations.recent("write", 0, END_OF_TIME, 1, user=extraction.scope.user))
 
 
+def second_call(graph: Graph, operation: Operation) -> Operation | None:
+    """The call that weighed this one's facts against the existing memories: of several tries, one that succeeded."""
+    tries = [link.other for link in graph.links.out_of(operation.id) if link.other.kind == "extract"]
+    return graph.operations[next((head for head in tries if head.ok), tries[0]).id] if tries else None
+
+
 def _of_facts(graph: Graph, operation: Operation, extraction: Extraction, after: list[Operation]) -> list[Decision]:
     """The first of two calls only proposes. Each fact shares the fate of the action that the second took on it."""
-    deciders = [o for o in after if o.kind == "extract"]
-    if not deciders:
+    decider = second_call(graph, operation)
+    if decider is None:
         return [_unwritten(graph, operation, extraction, candidate, after) for candidate in extraction.candidates]
-    decider = next((o for o in deciders if o.ok), deciders[0])
     actions, second = decisions(graph, decider), extraction_of(decider)
     made: list[Decision] = []
     for candidate in extraction.candidates:

@@ -18,6 +18,7 @@ from .memories import Memories
 from .operations import Operations
 from .statements import Statements
 from .survey import Survey
+from .timelines import Timelines
 
 _CACHE_KIB = 24_000
 
@@ -42,6 +43,7 @@ class Graph:
         self.operations = Operations(db)
         self.links = Links(db)
         self.memories = Memories(db)
+        self.timelines = Timelines(db)
         self.statements = Statements(db)
         self.extensions = Extensions(db, journal.path)
         self.survey = Survey(db, journal.path)

@@ -120,6 +120,15 @@ class Memories:
             parameters += [place.store, place.collection]
         return self._versions(f"{' AND '.join(conditions)} ORDER BY v.since, v.n", parameters)
 
+    def numbered(self, numbers: Sequence[int]) -> list[Version]:
+        found = {v.number: v for v in self._versions("v.n IN (SELECT value FROM json_each(?))", [as_json(numbers)])}
+        return [found[number] for number in numbers]
+
+    def state_at(self, memory: str, place: Place, at: Micros) -> Version | None:
+        """The version in force at that moment, which may be a deletion."""
+        condition = f"v.memory = ? AND v.place = {_PLACE} AND v.since <= ? ORDER BY v.since DESC, v.n DESC LIMIT 1"
+        return next(iter(self._versions(condition, [memory, place.store, place.collection, at])), None)
+
     def written_by(self, operation: str) -> list[Version]:
         return self._versions(f"v.written_by = {N} ORDER BY v.n", [operation])
 

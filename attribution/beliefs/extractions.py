@@ -1,0 +1,117 @@
+"""What was said, what the extractor proposed to remember, and what became of that."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ...model import Decision, Extraction, Fate, Message, Operation
+from ...store import Graph
+from ..fates import FLAWS, decisions, extraction_of, second_call
+from ..shapes import Json, operation_shape
+
+Outcome = Literal[Fate, "nothing"]
+
+_LOOKED_THROUGH = 250
+"""Extractions for one page, at most. A fate is worked out from the calls that followed, so no index finds one."""
+_MESSAGES, _MESSAGE_CHARS = 12, 1200
+
+
+class Quote(Struct):
+    role: str
+    text: str
+    omitted: int
+    """How many more characters the message has."""
+
+
+class Said(Struct):
+    """The messages that were new in a call."""
+
+    messages: list[Quote]
+    omitted: int
+    """How many more there are."""
+
+
+class Extracted(Struct):
+    operation: Json
+    second_call: str | None
+    """Where a library first asks for facts and then weighs them against its memories: the call that did that."""
+    said: Said
+    fault: str | None
+    """Why the call failed, or its reply may be unusable."""
+    decisions: list[Decision]
+
+
+class Extractions(Struct):
+    user: str | None
+    total: int
+    """All of the user's extractions, whatever fate was sought."""
+    extractions: list[Extracted]
+    """Newest first."""
+    looked_through: int
+    """How many were read to fill this page. It may end short, or empty, with older ones still to be read."""
+    older: str | None
+    """As `before`, this gives the next page. Null on the last."""
+
+
+def extractions(
+    graph: Graph, user: str | None, *, fate: Outcome | None = None, before: str | None = None, size: int = 20
+) -> Extractions:
+    """With a fate, only the candidates that met it. `failed` takes in failed calls, and `nothing` is no candidate."""
+    page = Extractions(user, graph.timelines.count_extractions(user), [], 0, None)
+    for id in graph.timelines.extractions(user, before):
+        if earlier_call(graph, id):
+            continue
+        if len(page.extractions) == size or page.looked_through == _LOOKED_THROUGH:
+            page.older = before
+            break
+        before = id
+        page.looked_through += 1
+        if found := _narrowed(_extracted(graph, graph.operations[id]), fate):
+            page.extractions.append(found)
+    return page
+
+
+def earlier_call(graph: Graph, operation: str) -> str | None:
+    """The first call of the extraction, if this is its second."""
+    return next((link.other.id for link in graph.links.into(operation) if link.other.kind == "extract"), None)
+
+
+def said(messages: tuple[Message, ...]) -> Said:
+    quotes = [Quote(m.role, m.text[:_MESSAGE_CHARS], max(0, len(m.text) - _MESSAGE_CHARS)) for m in messages]
+    return Said(quotes[:_MESSAGES], len(quotes[_MESSAGES:]))
+
+
+def given_to(extraction: Extraction) -> tuple[Message, ...]:
+    return extraction.new or tuple(Message("fact", fact) for fact in extraction.facts)
+
+
+def _extracted(graph: Graph, operation: Operation) -> Extracted:
+    extraction = extraction_of(operation) or Extraction("add")
+    made = decisions(graph, operation)
+    second = second_call(graph, operation) if extraction.step == "facts" else None
+    if second:
+        # It may also rewrite or delete memories on its own account. Those that it leaves alone are no news.
+        shown = {decision.operation for decision in made} - {None, second.id}
+        facts = {decision.candidate.text for decision in made}
+        made += [
+            action
+            for action in decisions(graph, second)
+            if action.candidate.action != "none"
+            and action.operation not in shown
+            and action.candidate.text not in facts
+        ]
+    fault = FLAWS[extraction.flaw] if extraction.flaw else None
+    if not operation.ok:
+        fault = f"the call failed ({operation.error or 'no reason given'})"
+    return Extracted(operation_shape(operation), second and second.id, said(given_to(extraction)), fault, made)
+
+
+def _narrowed(found: Extracted, fate: Outcome | None) -> Extracted | None:
+    if fate is None:
+        return found
+    if not found.decisions:
+        return found if fate == ("failed" if found.fault else "nothing") else None
+    found.decisions = [decision for decision in found.decisions if decision.fate == fate]
+    return found if found.decisions else None
