@@ -63,10 +63,8 @@ class Timelines:
         )
         return [name for (name,) in rows]
 
-    def has_calls(self, user: str | None, kind: str | None = None) -> bool:
-        of_kind, kinds = ("AND kind = ?", [kind]) if kind else ("", [])
-        sql = f"SELECT 1 FROM operations WHERE user_id IS ? {of_kind} LIMIT 1"
-        return self._db.value(sql, [user, *kinds]) is not None
+    def has_calls(self, user: str | None) -> bool:
+        return self._db.value("SELECT 1 FROM operations WHERE user_id IS ? LIMIT 1", [user]) is not None
 
     def holdings(self, user: str | None) -> Holdings:
         [(live, ever, changed_at)] = self._db.rows(

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
-from ...model import Decision, Extraction, Fate, Message, Operation
+from ...model import Candidate, Decision, Extraction, Fate, Message, Operation
 from ...store import Graph
 from ..fates import FLAWS, decisions, extraction_of, second_call
-from ..shapes import Json, operation_shape
+from ..shapes import OperationShape, operation_shape
 
 Outcome = Literal[Fate, "nothing"]
 
@@ -33,14 +34,24 @@ class Said(Struct):
     """How many more there are."""
 
 
+class Proposed(Candidate, frozen=True, omit_defaults=False):
+    """Something an extractor proposed to remember, change or forget."""
+
+
+class Decided(Decision, frozen=True, omit_defaults=False):
+    """What became of one candidate, as `memtap show --json` gives it."""
+
+    candidate: Proposed
+
+
 class Extracted(Struct):
-    operation: Json
+    operation: OperationShape
     second_call: str | None
     """Where a library first asks for facts and then weighs them against its memories: the call that did that."""
     said: Said
     fault: str | None
     """Why the call failed, or its reply may be unusable."""
-    decisions: list[Decision]
+    decisions: list[Decided]
 
 
 class Extractions(Struct):
@@ -55,7 +66,7 @@ class Extractions(Struct):
     """As `before`, this gives the next page. Null on the last."""
 
 
-def extractions(
+def extractions_of(
     graph: Graph, user: str | None, *, fate: Outcome | None = None, before: str | None = None, size: int = 20
 ) -> Extractions:
     """With a fate, only the candidates that met it. `failed` takes in failed calls, and `nothing` is no candidate."""
@@ -105,7 +116,8 @@ def _extracted(graph: Graph, operation: Operation) -> Extracted:
     fault = FLAWS[extraction.flaw] if extraction.flaw else None
     if not operation.ok:
         fault = f"the call failed ({operation.error or 'no reason given'})"
-    return Extracted(operation_shape(operation), second and second.id, said(given_to(extraction)), fault, made)
+    whole = [Decided(Proposed(*astuple(d.candidate)), d.fate, d.why, d.operation, d.memory) for d in made]
+    return Extracted(operation_shape(operation), second and second.id, said(given_to(extraction)), fault, whole)
 
 
 def _narrowed(found: Extracted, fate: Outcome | None) -> Extracted | None:

@@ -9,19 +9,17 @@ from ...model import INFERRED, Change, Message, ModelCall, Operation, Place, Ver
 from ...store import Graph
 from ...text import shorten
 from ..fates import extraction_of
-from ..lineage.clues import last_said
-from ..shapes import Json, operation_shape
+from ..shapes import OperationShape, operation_shape
+from ..turns import TurnShape, turn_shape
 from .extractions import Said, earlier_call, given_to, said
 from .paging import Paging, paged
 from .revisions import FieldValue, Revision, revision
-
-_QUESTION_CHARS = 160
 
 
 class Source(Struct):
     """The words that a version was made from."""
 
-    operation: Json
+    operation: OperationShape
     """The call that was given them: an extraction, a chat, or the add of a memory API."""
     inferred: bool
     """The way from there to the write rests on timing or likeness."""
@@ -50,8 +48,7 @@ class Home(Struct):
 class Reach(Struct):
     """An answer whose prompt held the memory."""
 
-    answer: Json
-    question: str
+    answer: TurnShape
     version: int
     whole: bool
     """False if the prompt cut it short."""
@@ -79,7 +76,7 @@ class Memory(Struct):
     answers_paging: Paging
 
 
-def memory(
+def history_of(
     graph: Graph,
     id: str,
     *,
@@ -113,7 +110,9 @@ def memory(
         versions=[_edition(graph, numbers, ordinal) for ordinal in shown],
         paging=paging,
         searches=graph.timelines.count_searches(numbers),
-        answers=[_reach(graph.operations[answer], ordinals[version], whole) for answer, version, whole in answers],
+        answers=[
+            Reach(turn_shape(graph, graph.operations[id]), ordinals[version], whole) for id, version, whole in answers
+        ],
         answers_paging=answers_paging,
     )
 
@@ -149,8 +148,3 @@ def _words(call: Operation) -> tuple[Message, ...]:
     assert isinstance(call.detail, ModelCall)
     asked = [message for message in call.detail.messages if message.role == "user"][-1:]
     return (*asked, *filter(None, [call.detail.reply]))
-
-
-def _reach(answer: Operation, version: int, whole: bool) -> Reach:
-    assert isinstance(answer.detail, ModelCall)
-    return Reach(operation_shape(answer), shorten(last_said(answer.detail), _QUESTION_CHARS), version, whole)

@@ -16,21 +16,6 @@ FieldValue = Scalar | tuple[Scalar, ...] | None
 _SCOPE_FIELDS = {"user": "user_id", "agent": "agent_id", "session": "run_id"}
 
 
-class Belief(Struct):
-    """One version of a memory, as `memtap beliefs --json` gives it."""
-
-    id: str
-    text: str | None
-    written_by: str | None
-    """Null when no recorded call wrote it."""
-    since: str | None
-    """Null when it is older than the recording, and the store did not say how old."""
-    confidence: float
-    """In `written_by`; below 1 when that was inferred."""
-    store: str
-    collection: str
-
-
 class FieldChange(Struct):
     name: str
     """`user`, `agent`, `session`, or a key of the memory's metadata."""
@@ -53,22 +38,14 @@ class Revision(Struct):
     fields: list[FieldChange]
 
 
-def belief(version: Version) -> Belief:
-    v = version
-    return Belief(v.memory, v.text, v.written_by, _since(v), v.confidence, v.place.store, v.place.collection)
-
-
 def revision(before: Version | None, after: Version) -> Revision:
     kind = _kind(before, after)
     old, new = (version.text or "" if version and version.live else "" for version in (before, after))
     if before and kind == "restored":
         old = before.text or ""
     fields = _field_changes(before, after) if before and after.live else []
-    return Revision(kind, _since(after), after.written_by, after.confidence, after.seen_by, diff(old, new), fields)
-
-
-def _since(version: Version) -> str | None:
-    return iso(version.since) if version.since else None
+    at = iso(after.since) if after.since else None
+    return Revision(kind, at, after.written_by, after.confidence, after.seen_by, diff(old, new), fields)
 
 
 def _kind(before: Version | None, after: Version) -> ChangeKind:

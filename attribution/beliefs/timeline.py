@@ -9,14 +9,14 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from ...model import END_OF_TIME, Micros, Version, iso
 from ...store import Graph
 from ...store.timelines import Tenure
 from ...text import fold
+from ..shapes import BeliefShape, belief_shape
 from .paging import Paging, paged
-from .revisions import Belief, Revision, belief, revision
+from .revisions import Revision, revision
 
 NOW: Micros = END_OF_TIME - 1
 
@@ -24,9 +24,10 @@ _STRETCHES = 120
 _GONE_SHOWN = 20
 
 
-class Held(Belief):
+class Held(BeliefShape):
+    """A memory at some moment. `change` is what the last step did to it, if anything."""
+
     change: Revision | None
-    """What this step did to it, if anything."""
 
 
 class Stretch(Struct):
@@ -48,7 +49,9 @@ class Moments(Struct):
     paging: Paging
 
 
-class Beliefs(Struct):
+class Beliefs(Struct, tag_field="view", tag="memories"):
+    """One user's memories at one moment."""
+
     user: str | None
     recorded: bool
     """The recording holds a call or a memory of this user."""
@@ -132,7 +135,7 @@ class Timeline:
             states = (self._graph.memories.state_at(version.memory, version.place, changed_at + lag) for lag in (-1, 0))
             before, after = states
             change = revision(before, after or version)
-        return Held(**asdict(belief(version)), change=change)
+        return {**belief_shape(version), "change": change}
 
     def _outline(self) -> list[Stretch]:
         steps = len(self._moments)

@@ -22,7 +22,7 @@ class User(Struct):
     """When the memories last changed."""
 
 
-class Users(Struct):
+class Users(Struct, tag_field="view", tag="users"):
     users: list[User]
     """By name."""
     paging: Paging

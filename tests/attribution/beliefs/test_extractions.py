@@ -1,5 +1,5 @@
 from memtap.attribution.beliefs import extractions as module
-from memtap.attribution.beliefs.extractions import extractions
+from memtap.attribution.beliefs.extractions import extractions_of
 from memtap.model import Candidate, Message
 
 from tests.support.traffic import said
@@ -22,13 +22,13 @@ def test_barren_and_failed_extractions_are_listed_and_can_be_sought(traffic):
     broken = traffic.begin_add("ann", said("I sing"), [], ok=False)
     traffic.remember("bob", "I row", sport="Rows")
 
-    page = extractions(traffic.graph, "ann")
+    page = extractions_of(traffic.graph, "ann")
     assert (ids(page), page.total, page.older) == ([broken, cut, barren, mixed], 4, None)
     assert [found.fault for found in page.extractions] == [
         *("the call failed (HTTP 500)", "the reply was cut off at the token limit", None, None)
     ]
-    assert ids(extractions(traffic.graph, "ann", fate="nothing")) == [barren]
-    assert fates(extractions(traffic.graph, "ann", fate="failed")) == [[], [], [("Has a dog", "failed")]]
+    assert ids(extractions_of(traffic.graph, "ann", fate="nothing")) == [barren]
+    assert fates(extractions_of(traffic.graph, "ann", fate="failed")) == [[], [], [("Has a dog", "failed")]]
 
 
 def test_two_calls_are_one_extraction_with_what_the_second_did_on_its_own(traffic):
@@ -43,7 +43,7 @@ def test_two_calls_are_one_extraction_with_what_the_second_did_on_its_own(traffi
     traffic.write("ann", "diet", "Is vegan")
     traffic.delete("meat")
 
-    page = extractions(traffic.graph, "ann")
+    page = extractions_of(traffic.graph, "ann")
     assert (ids(page), page.total, page.extractions[0].second_call) == ([first], 1, second)
     assert fates(page) == [[("Is vegan", "stored"), ("Loves steak", "superseding")]]
 
@@ -52,7 +52,7 @@ def test_what_a_chat_model_hands_to_a_memory_tool_is_an_extraction(traffic):
     call, _ = traffic.tool_call([Message("user", "I keep bees")], "save_memory", text="The user keeps bees")
     traffic.write("ann", "bees", "The user keeps bees")
 
-    page = extractions(traffic.graph, "ann")
+    page = extractions_of(traffic.graph, "ann")
     assert (ids(page), fates(page)) == ([call], [[("The user keeps bees", "stored")]])
 
 
@@ -61,15 +61,15 @@ def test_pages_go_on_from_where_the_last_stopped_even_if_it_found_none(traffic, 
     stored, _ = traffic.remember("ann", "I have a cat", pet="Has a cat")
     barren = [traffic.begin_add("ann", said(f"Hello {number}"), []) for number in range(4)]
 
-    first = extractions(traffic.graph, "ann", size=2)
-    assert ids(first) + ids(extractions(traffic.graph, "ann", before=first.older)) == [*barren[::-1], stored]
-    short = extractions(traffic.graph, "ann", fate="stored")
+    first = extractions_of(traffic.graph, "ann", size=2)
+    assert ids(first) + ids(extractions_of(traffic.graph, "ann", before=first.older)) == [*barren[::-1], stored]
+    short = extractions_of(traffic.graph, "ann", fate="stored")
     assert (ids(short), short.looked_through) == ([], 3)
-    assert ids(extractions(traffic.graph, "ann", fate="stored", before=short.older)) == [stored]
+    assert ids(extractions_of(traffic.graph, "ann", fate="stored", before=short.older)) == [stored]
 
 
 def test_a_long_conversation_is_cut_and_says_by_how_much(traffic):
     traffic.begin_add("ann", [Message("user", f"{number:02} " + "x" * 1997) for number in range(15)], [])
 
-    words = extractions(traffic.graph, "ann").extractions[0].said
+    words = extractions_of(traffic.graph, "ann").extractions[0].said
     assert (len(words.messages), words.omitted, words.messages[0].omitted) == (12, 3, 800)

@@ -1,5 +1,5 @@
 import pytest
-from memtap.attribution.beliefs.history import memory
+from memtap.attribution.beliefs.history import history_of
 from memtap.errors import NotFoundError
 from memtap.model import Candidate, Place
 
@@ -18,7 +18,7 @@ def test_each_version_names_its_writer_and_the_words_it_came_from(traffic):
     rewritten = traffic.write("ann", "home", "Lives in Bergen", mode="patch")
     deleted = traffic.delete("home")
 
-    found = memory(traffic.graph, "home")
+    found = history_of(traffic.graph, "home")
     third, second, first = found.versions
     assert (found.live, found.text) == (False, "Lives in Bergen")
     assert [(v.number, v.change.kind, v.change.by) for v in found.versions] == [
@@ -33,7 +33,7 @@ def test_a_change_of_owner_or_metadata_is_shown(traffic):
     traffic.write("ann", "pet", "Has a cat", fields={"topic": "pets", "kept": True})
     traffic.write("bob", "pet", "Has a cat", mode="upsert", fields={"topic": "animals"})
 
-    change = memory(traffic.graph, "pet").versions[0].change
+    change = history_of(traffic.graph, "pet").versions[0].change
     assert [(field.name, field.before, field.after) for field in change.fields] == [
         *(("user", "ann", "bob"), ("topic", "pets", "animals"), ("kept", True, None))
     ]
@@ -44,7 +44,7 @@ def test_metadata_that_a_search_does_not_show_is_not_called_removed(traffic):
     traffic.stores["pet"] = ("Has a dog", "ann")
     search = traffic.search("ann", "pets", ["pet"])
 
-    change = memory(traffic.graph, "pet").versions[0].change
+    change = history_of(traffic.graph, "pet").versions[0].change
     assert (change.kind, change.by, change.seen_by, change.fields) == ("rewritten", None, search, [])
 
 
@@ -55,8 +55,8 @@ def test_only_answers_whose_prompt_held_it_are_listed_with_the_version_they_saw(
     traffic.write("ann", "home", "Lives in Bergen", mode="patch")
     _, late = traffic.ask("ann", "Which city is mine?", "Bergen", ["home"])
 
-    found = memory(traffic.graph, "home")
-    assert [(reach.answer["id"], reach.question, reach.version) for reach in found.answers] == [
+    found = history_of(traffic.graph, "home")
+    assert [(reach.answer["operation"]["id"], reach.answer["question"], reach.version) for reach in found.answers] == [
         *((late, "Which city is mine?", 2), (early, "Where do I live?", 1))
     ]
     assert found.searches == 3
@@ -66,7 +66,7 @@ def test_the_last_version_on_a_page_is_compared_with_the_first_on_the_next(traff
     for count in range(5):
         traffic.write("ann", "cats", f"Has {count} cats", mode="upsert")
 
-    oldest = memory(traffic.graph, "cats", page=2, size=2).versions[-1]
+    oldest = history_of(traffic.graph, "cats", page=2, size=2).versions[-1]
     assert (oldest.number, [piece.text for piece in oldest.change.diff]) == (2, ["Has ", "0", "1", " cats"])
 
 
@@ -74,11 +74,11 @@ def test_one_id_in_two_collections_is_two_memories(traffic):
     traffic.write("ann", "1", "Has a cat")
     traffic.write("bob", "1", "Has a dog", place=Place(STORE.store, "archive"))
 
-    newest, named = memory(traffic.graph, "1"), memory(traffic.graph, "1", collection=STORE.collection)
+    newest, named = history_of(traffic.graph, "1"), history_of(traffic.graph, "1", collection=STORE.collection)
     assert (newest.text, [home.collection for home in newest.elsewhere]) == ("Has a dog", [STORE.collection])
     assert [(version.text, version.change.kind) for version in named.versions] == [("Has a cat", "added")]
     with pytest.raises(NotFoundError, match="'1' in that collection"):
-        memory(traffic.graph, "1", collection="none")
+        history_of(traffic.graph, "1", collection="none")
 
 
 def test_behind_a_memory_api_the_words_are_those_of_the_likely_add(traffic):
@@ -86,5 +86,5 @@ def test_behind_a_memory_api_the_words_are_those_of_the_likely_add(traffic):
     traffic.stores["pet"] = ("Has a cat called Miso", "ann")
     traffic.search("ann", "pets", ["pet"], place=HOSTED)
 
-    [version] = memory(traffic.graph, "pet").versions
+    [version] = history_of(traffic.graph, "pet").versions
     assert (words(version), version.source.inferred) == (["I have a cat called Miso"], True)

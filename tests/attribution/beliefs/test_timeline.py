@@ -16,7 +16,7 @@ def story(traffic, user):
     """What each step did, as (kind, memory) pairs."""
     timeline = Timeline(traffic.graph, user)
     steps = (timeline.beliefs(timeline.moment_of(step)) for step in range(1, timeline.beliefs().steps + 1))
-    return [[(held.change.kind, held.id) for held in (*b.memories, *b.gone) if held.change] for b in steps]
+    return [[(held["change"].kind, held["id"]) for held in (*b.memories, *b.gone) if held["change"]] for b in steps]
 
 
 def test_each_step_marks_what_it_did(traffic):
@@ -66,7 +66,7 @@ def test_every_moment_agrees_with_the_beliefs_command(tmp_path_factory, calls):
         for at in sorted(times):
             expected = [belief_shape(version) for version in traffic.graph.memories.live(at, user="ann")]
             found = timeline.beliefs(at)
-            assert [{key: getattr(held, key) for key in expected[0]} for held in found.memories[::-1]] == expected
+            assert [{key: held[key] for key in expected[0]} for held in found.memories[::-1]] == expected
             assert states.setdefault(found.step, expected) == expected
         assert list(states) == list(range(timeline.beliefs().steps + 1))
         assert all(story(traffic, "ann"))
@@ -79,7 +79,7 @@ def test_a_memory_older_than_the_recording_is_there_before_the_first_step(traffi
 
     timeline = Timeline(traffic.graph, "ann")
     [held] = timeline.beliefs(timeline.moment_of(0)).memories
-    assert (held.id, held.since, held.written_by, held.change) == ("old", None, None, None)
+    assert (held["id"], held["since"], held["written_by"], held["change"]) == ("old", None, None, None)
     assert story(traffic, "ann") == [[("added", "new")]]
 
 
@@ -88,7 +88,8 @@ def test_a_deletion_that_only_a_listing_shows_has_no_writer(traffic):
     listing = traffic.listing("ann", [])
 
     [gone] = Timeline(traffic.graph, "ann").beliefs().gone
-    assert (gone.text, gone.change.kind, gone.change.by, gone.change.seen_by) == ("Has a cat", "deleted", None, listing)
+    change = gone["change"]
+    assert (gone["text"], change.kind, change.by, change.seen_by) == ("Has a cat", "deleted", None, listing)
 
 
 def test_an_inferred_writer_comes_with_its_confidence(traffic):
@@ -97,8 +98,8 @@ def test_an_inferred_writer_comes_with_its_confidence(traffic):
     traffic.search("ann", "pets", ["pet"], place=HOSTED)
 
     [held] = Timeline(traffic.graph, "ann").beliefs().memories
-    assert held.change.by == add
-    assert held.change.confidence == held.confidence < 1
+    assert held["change"].by == add
+    assert held["change"].confidence == held["confidence"] < 1
 
 
 def test_search_takes_every_word_in_any_case_and_no_wildcards(traffic):
@@ -106,7 +107,7 @@ def test_search_takes_every_word_in_any_case_and_no_wildcards(traffic):
         traffic.write("ann", f"id-{memory}", text)
 
     def found(text):
-        return [held.id for held in Timeline(traffic.graph, "ann").beliefs(text=text).memories]
+        return [held["id"] for held in Timeline(traffic.graph, "ann").beliefs(text=text).memories]
 
     assert [found(text) for text in ("STRASSE wohnt", "寿司", "%", "id-b", "wohnt month")] == [
         *(["id-a"], ["id-b"], ["id-c"], ["id-b"], [])
@@ -121,7 +122,7 @@ def test_long_lists_are_paged_or_cut_with_their_totals(traffic):
 
     timeline = Timeline(traffic.graph, "ann")
     last = timeline.beliefs(full, page=99)
-    assert (last.paging.page, last.paging.total, len(last.memories), last.memories[-1].id) == (3, 130, 30, "m0")
+    assert (last.paging.page, last.paging.total, len(last.memories), last.memories[-1]["id"]) == (3, 130, 30, "m0")
     now = timeline.beliefs()
     assert (now.live, len(now.gone), now.gone_total) == (0, 20, 130)
     assert (len(now.outline), sum(s.added for s in now.outline), sum(s.gone for s in now.outline)) == (120, 130, 130)
