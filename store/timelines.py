@@ -92,12 +92,7 @@ class Timelines:
             cursor = rows[-1][1:]
 
     def count_extractions(self, user: str | None) -> int:
-        """An extraction that takes two calls counts once."""
-        return self._db.value(
-            f"SELECT count(*) FROM ({_EXTRACTIONS}) e WHERE NOT EXISTS (SELECT 1 FROM links "
-            "CROSS JOIN operations o ON o.n = source WHERE target = e.n AND o.kind = 'extract')",
-            [user, END_OF_TIME, 0] * 2,
-        )
+        return self._db.value(f"SELECT count(*) FROM ({_EXTRACTIONS})", [user, END_OF_TIME, 0] * 2)
 
     # One memory
 

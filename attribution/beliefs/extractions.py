@@ -56,8 +56,8 @@ class Extracted(Struct):
 
 class Extractions(Struct):
     user: str | None
-    total: int
-    """All of the user's extractions, whatever fate was sought."""
+    calls: int
+    """In all of the user's extractions, whatever fate was sought. One extraction may take two."""
     extractions: list[Extracted]
     """Newest first."""
     looked_through: int
@@ -72,21 +72,27 @@ def extractions_of(
     """With a fate, only the candidates that met it. `failed` takes in failed calls, and `nothing` is no candidate."""
     page = Extractions(user, graph.timelines.count_extractions(user), [], 0, None)
     for id in graph.timelines.extractions(user, before):
-        if earlier_call(graph, id):
+        operation = graph.operations[id]
+        if first_call(graph, operation) is not operation:
             continue
         if len(page.extractions) == size or page.looked_through == _LOOKED_THROUGH:
             page.older = before
             break
         before = id
         page.looked_through += 1
-        if found := _narrowed(_extracted(graph, graph.operations[id]), fate):
+        if found := _narrowed(_extracted(graph, operation), fate):
             page.extractions.append(found)
     return page
 
 
-def earlier_call(graph: Graph, operation: str) -> str | None:
-    """The first call of the extraction, if this is its second."""
-    return next((link.other.id for link in graph.links.into(operation) if link.other.kind == "extract"), None)
+def first_call(graph: Graph, operation: Operation) -> Operation:
+    """The call that asked for the facts, if this is the one that weighed them. Otherwise the call itself."""
+    for link in graph.links.into(operation.id):
+        if link.other.kind == "extract":
+            earlier = graph.operations[link.other.id]
+            if (second := _second(graph, earlier)) and second.id == operation.id:
+                return earlier
+    return operation
 
 
 def said(messages: tuple[Message, ...]) -> Said:
@@ -98,11 +104,15 @@ def given_to(extraction: Extraction) -> tuple[Message, ...]:
     return extraction.new or tuple(Message("fact", fact) for fact in extraction.facts)
 
 
+def _second(graph: Graph, operation: Operation) -> Operation | None:
+    extraction = extraction_of(operation)
+    return second_call(graph, operation) if extraction and extraction.step == "facts" else None
+
+
 def _extracted(graph: Graph, operation: Operation) -> Extracted:
     extraction = extraction_of(operation) or Extraction("add")
     made = decisions(graph, operation)
-    second = second_call(graph, operation) if extraction.step == "facts" else None
-    if second:
+    if second := _second(graph, operation):
         # It may also rewrite or delete memories on its own account. Those that it leaves alone are no news.
         shown = {decision.operation for decision in made} - {None, second.id}
         facts = {decision.candidate.text for decision in made}

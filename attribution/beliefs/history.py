@@ -11,7 +11,7 @@ from ...text import shorten
 from ..fates import extraction_of
 from ..shapes import OperationShape, operation_shape
 from ..turns import TurnShape, turn_shape
-from .extractions import Said, earlier_call, given_to, said
+from .extractions import Said, first_call, given_to, said
 from .paging import Paging, paged
 from .revisions import FieldValue, Revision, revision
 
@@ -130,16 +130,22 @@ def _edition(graph: Graph, numbers: list[int], ordinal: int) -> Edition:
 def _source(graph: Graph, version: Version) -> Source | None:
     if version.written_by is None:
         return None
-    write = graph.operations[version.written_by]
+    write, guessed = graph.operations[version.written_by], version.confidence < 1
+    links = [link for link in graph.links.into(write.id) if link.other.kind in ("extract", "summarize", "generate")]
     if isinstance(write.detail, Change) and write.detail.messages:
-        return Source(operation_shape(write), version.confidence < 1, said(write.detail.messages))
-    calls = [link for link in graph.links.into(write.id) if link.other.kind in ("extract", "summarize", "generate")]
-    if not calls:
+        # The add of a memory API has its own words, unless a model was seen to make this very memory of others.
+        links = [link for link in links if _proposed(graph.operations[link.other.id], version)]
+        if not links:
+            return Source(operation_shape(write), guessed, said(write.detail.messages))
+    if not links:
         return None
-    link = calls[-1]
-    call = graph.operations[earlier_call(graph, link.other.id) or link.other.id]
-    inferred = version.confidence < 1 or link.edge.evidence in INFERRED
-    return Source(operation_shape(call), inferred, said(_words(call)))
+    call = first_call(graph, graph.operations[links[-1].other.id])
+    return Source(operation_shape(call), guessed or links[-1].edge.evidence in INFERRED, said(_words(call)))
+
+
+def _proposed(call: Operation, version: Version) -> bool:
+    extraction = extraction_of(call)
+    return extraction is not None and any(candidate.text == version.text for candidate in extraction.candidates)
 
 
 def _words(call: Operation) -> tuple[Message, ...]:

@@ -62,13 +62,16 @@ class Beliefs(Struct, tag_field="view", tag="memories"):
     steps: int
     changed_at: str | None
     """When the last of those was made."""
+    previous_edit: int | None
+    """The nearest earlier step at which a memory was changed or went."""
+    next_edit: int | None
     live: int
     """How many memories were live, whatever text was sought."""
     memories: list[Held]
     """Newest first, so that those of this step lead."""
     paging: Paging
     gone: list[Held]
-    """Some of those that this step deleted, or moved to another user."""
+    """Some of those that this step deleted or moved to another user. A search takes in all earlier steps too."""
     gone_total: int
     outline: list[Stretch]
     """All the steps, merged into few enough stretches to draw."""
@@ -97,13 +100,14 @@ class Timeline:
 
     def beliefs(self, at: Micros = NOW, *, text: str = "", page: int = 1, size: int = 50) -> Beliefs:
         """The memories that hold every word of the text, or whose id does."""
-        step = bisect_right(self._moments, at)
+        step = self._step_at(at)
         changed_at = self._moments[step - 1] if step else None
         live = [tenure for tenure in self._tenures if tenure.since <= at < tenure.until][::-1]
-        renewed = {(tenure.place, tenure.memory) for tenure in live if tenure.since == changed_at}
-        ended = [t for t in self._tenures if t.until == changed_at and (t.place, t.memory) not in renewed]
+        # Whoever looks for a memory that is missing wants to know when it went.
+        first = 0 if text.strip() else changed_at or 0
         shown, paging = paged(self._matching(live, text), page, size)
-        gone = self._matching(ended, text)
+        gone = self._gone(self._matching([t for t in self._tenures if first <= t.until <= at], text), at)
+        edits = bisect_left(self._ends, changed_at or 0), bisect_right(self._ends, at)
         return Beliefs(
             user=self._user,
             recorded=bool(self._tenures) or self._graph.timelines.has_calls(self._user),
@@ -111,13 +115,28 @@ class Timeline:
             step=step,
             steps=len(self._moments),
             changed_at=None if changed_at is None else iso(changed_at),
+            previous_edit=self._step_of_edit(edits[0] - 1),
+            next_edit=self._step_of_edit(edits[1]),
             live=len(live),
             memories=[self._held(v, changed_at if v.since == changed_at else None) for v in self._loaded(shown)],
             paging=paging,
-            gone=[self._held(version, changed_at) for version in self._loaded(gone[:_GONE_SHOWN])],
+            gone=[self._held(v, t.until) for t, v in zip(gone, self._loaded(gone[:_GONE_SHOWN]), strict=False)],
             gone_total=len(gone),
             outline=self._outline(),
         )
+
+    def _step_at(self, at: Micros) -> int:
+        return bisect_right(self._moments, at)
+
+    def _step_of_edit(self, position: int) -> int | None:
+        return self._step_at(self._ends[position]) if 0 <= position < len(self._ends) else None
+
+    def _gone(self, ended: list[Tenure], at: Micros) -> list[Tenure]:
+        """Of these, each that was the user's last of its memory by then. The latest to end comes first."""
+        if not ended:
+            return []
+        last = {(tenure.place, tenure.memory): tenure for tenure in self._tenures if tenure.since <= at}
+        return sorted((t for t in ended if last[t.place, t.memory] is t), key=lambda tenure: -tenure.until)
 
     def _matching(self, tenures: list[Tenure], text: str) -> list[Tenure]:
         if not (sought := fold(text).split()):

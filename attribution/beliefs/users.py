@@ -17,7 +17,7 @@ class User(Struct):
     """Live now."""
     gone: int
     """Deleted, or moved to another user."""
-    extractions: int
+    extraction_calls: int
     changed_at: str | None
     """When the memories last changed."""
 

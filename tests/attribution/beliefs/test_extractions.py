@@ -23,7 +23,7 @@ def test_barren_and_failed_extractions_are_listed_and_can_be_sought(traffic):
     traffic.remember("bob", "I row", sport="Rows")
 
     page = extractions_of(traffic.graph, "ann")
-    assert (ids(page), page.total, page.older) == ([broken, cut, barren, mixed], 4, None)
+    assert (ids(page), page.calls, page.older) == ([broken, cut, barren, mixed], 4, None)
     assert [found.fault for found in page.extractions] == [
         *("the call failed (HTTP 500)", "the reply was cut off at the token limit", None, None)
     ]
@@ -44,8 +44,17 @@ def test_two_calls_are_one_extraction_with_what_the_second_did_on_its_own(traffi
     traffic.delete("meat")
 
     page = extractions_of(traffic.graph, "ann")
-    assert (ids(page), page.total, page.extractions[0].second_call) == ([first], 1, second)
+    assert (ids(page), page.calls, page.extractions[0].second_call) == ([first], 2, second)
     assert fates(page) == [[("Is vegan", "stored"), ("Loves steak", "superseding")]]
+
+
+def test_a_later_decision_on_a_stored_memory_is_an_extraction_of_its_own(traffic):
+    told, _ = traffic.remember("ann", "I moved to Bergen", home="Lives in Bergen")
+    drop = Candidate("Lives in Oslo", "delete", "Lives in Oslo")
+    weighed = traffic.extract((), [drop], step="decide", facts=("Lives in Bergen",), existing=("Lives in Oslo",))
+
+    assert told in traffic.sources(weighed)
+    assert ids(extractions_of(traffic.graph, "ann")) == [weighed, told]
 
 
 def test_what_a_chat_model_hands_to_a_memory_tool_is_an_extraction(traffic):

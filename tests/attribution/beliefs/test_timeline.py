@@ -114,6 +114,22 @@ def test_search_takes_every_word_in_any_case_and_no_wildcards(traffic):
     ]
 
 
+def test_a_search_also_finds_what_went_earlier_and_has_not_come_back(traffic):
+    for pet in ("cat", "dog", "fish"):
+        traffic.write("ann", pet, f"Has a {pet}")
+    deletion = traffic.delete("cat")
+    traffic.delete("dog")
+    traffic.wait(60)
+    traffic.write("ann", "dog", "Has a dog")
+    traffic.write("ann", "fish", "Has a goldfish", mode="patch")
+
+    timeline = Timeline(traffic.graph, "ann")
+    assert [(gone["id"], gone["change"].by) for gone in timeline.beliefs(text="has").gone] == [("cat", deletion)]
+    assert timeline.beliefs().gone == []
+    edits = [(b.previous_edit, b.next_edit) for b in (timeline.beliefs(timeline.moment_of(step)) for step in (0, 5, 7))]
+    assert edits == [(None, 4), (4, 7), (5, None)]
+
+
 def test_long_lists_are_paged_or_cut_with_their_totals(traffic):
     for number in range(130):
         traffic.write("ann", f"m{number}", f"Fact {number}", embed=False)
@@ -135,7 +151,7 @@ def test_users_are_listed_with_their_counts_and_nobody_first(traffic):
     traffic.write(None, "manual", "The office opens at nine")
 
     listed = users(traffic.graph).users
-    assert [(u.user, u.memories, u.gone, u.extractions) for u in listed] == [
+    assert [(u.user, u.memories, u.gone, u.extraction_calls) for u in listed] == [
         *((None, 1, 0, 0), ("Ann", 1, 1, 1), ("bob", 0, 0, 0))
     ]
     assert (parse_time(listed[1].changed_at), listed[2].changed_at) == (traffic[deletion].ended_at, None)
