@@ -14,9 +14,12 @@
     if (!hasMoved || isAtEnd(slider)) formData.delete("step");
   });
 
+  // While the slider has the focus, no page that arrives late moves it. Not every browser gives it that on a drag.
   for (const name of ["focusin", "input"]) {
     document.addEventListener(name, ({ target }) => {
-      if (target.id === "step") followsNow = isAtEnd(target);
+      if (target.id !== "step") return;
+      followsNow = isAtEnd(target);
+      target.focus();
     });
   }
 
@@ -24,9 +27,9 @@
     const form = document.getElementById("time");
     if (!form) return;
     if (new URLSearchParams(location.search).has("step")) history.replaceState(null, "", form.dataset.url);
-    // A control that has the focus keeps its value, so new changes would leave the thumb behind.
-    const slider = form.elements.step;
-    if (followsNow && slider === document.activeElement) slider.value = slider.max;
+    // Nor do new changes, which would leave it short of "now".
+    const { step: slider, at } = form.elements;
+    if (followsNow && !at.value && slider === document.activeElement) slider.value = slider.max;
   }
 
   document.addEventListener("memtap:updated", settle);
