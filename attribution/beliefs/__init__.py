@@ -6,6 +6,7 @@ history       one memory's versions, who wrote each from which words, and the an
 extractions   what was said, what the extractor proposed, and what became of that
 revisions     how one version of a memory differs from the one before
 diffs         the same for two texts, word by word
+paging        one page of any of these lists
 
 As a user, None stands for no known user: shared documents, and memories that were filed under nobody.
 """

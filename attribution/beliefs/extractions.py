@@ -14,7 +14,7 @@ from ..shapes import OperationShape, operation_shape
 
 Outcome = Literal[Fate, "nothing"]
 
-_LOOKED_THROUGH = 250
+_LOOKED_THROUGH = 200
 """Extractions for one page, at most. A fate is worked out from the calls that followed, so no index finds one."""
 _MESSAGES, _MESSAGE_CHARS = 12, 1200
 

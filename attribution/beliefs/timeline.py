@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from ...model import END_OF_TIME, Micros, Version, iso
+from ...model import END_OF_TIME, Micros, Version, iso, to_micros
 from ...store import Graph
 from ...store.timelines import Tenure
 from ...text import fold
@@ -20,6 +21,7 @@ from .revisions import Revision, revision
 
 NOW: Micros = END_OF_TIME - 1
 
+_LAST_DATE: Micros = to_micros(datetime.max.replace(tzinfo=UTC))
 _STRETCHES = 120
 _GONE_SHOWN = 20
 
@@ -111,7 +113,7 @@ class Timeline:
         return Beliefs(
             user=self._user,
             recorded=bool(self._tenures) or self._graph.timelines.has_calls(self._user),
-            at=None if at == NOW else iso(at),
+            at=None if at == NOW else iso(min(max(at, 0), _LAST_DATE)),
             step=step,
             steps=len(self._moments),
             changed_at=None if changed_at is None else iso(changed_at),

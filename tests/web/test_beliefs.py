@@ -32,7 +32,7 @@ def rows(page):
 def test_the_api_agrees_with_the_command_at_every_moment(traffic, calls, api):
     moments = [moment["at"] for moment in api.read("/beliefs/moments", user="ada")["moments"]]
     assert moments == [iso(traffic[call].ended_at) for call in calls]
-    for at in (*moments, calls[1], "2020-01-01"):
+    for at in (*moments, calls[1], "0001-01-01T00:00+10:00", "9999-12-31T23:59-10:00"):
         arguments = ["beliefs", "--user", "ada", "--at", at, "--json", "--db", str(traffic.recording.journal.path)]
         printed = json.loads(CliRunner().invoke(cli, arguments).stdout)
         memories = api.read("/beliefs", user="ada", at=at)["memories"][::-1]

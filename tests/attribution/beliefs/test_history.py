@@ -2,7 +2,10 @@ import pytest
 from memtap.attribution.beliefs.history import history_of
 from memtap.errors import NotFoundError
 from memtap.model import Candidate, Place
+from memtap.recorder.derive import catch_up
+from memtap.store import Recording
 
+from tests.e2e.test_everos import replay
 from tests.support.traffic import HOSTED, STORE, said
 
 
@@ -88,3 +91,13 @@ def test_behind_a_memory_api_the_words_are_those_of_the_likely_add(traffic):
 
     [version] = history_of(traffic.graph, "pet").versions
     assert (words(version), version.source.inferred) == (["I have a cat called Miso"], True)
+
+
+def test_an_episode_comes_from_all_that_its_model_call_retold_and_not_from_the_last_add(tmp_path):
+    with Recording.open(replay(tmp_path, listing=True).db) as recording:
+        catch_up(recording)
+        [version] = history_of(recording.graph, "alice_ep_20261225_00000001").versions
+
+    assert version.source.operation["kind"] == "extract"
+    assert words(version)[0] == "My dog is called Biscuit."
+    assert "allergic" in words(version)[2]
