@@ -130,7 +130,7 @@ def _milliseconds(page: Page, name: str, address: str) -> float:
     page.goto(address)
     shown = page.evaluate(_WHEN_SHOWN)
     taken = page.evaluate(_SLIDE) if name == _SLIDING else shown
-    page.goto("about:blank")  # A live page would go on asking, while the other size is timed.
+    page.goto("/healthz")  # A live page would go on asking, while the other size is timed.
     return taken
 
 
