@@ -85,6 +85,7 @@ def test_an_operation_has_what_it_changed_and_its_neighbours(traffic, api):
         ("User inherited $40,000", "User inherited $4"),
         ("User inherited $4", None),
     ]
+    assert ">40,000</del>" in api.get(f"/operations/{update}").text
     assert story.write in [each["operation"]["id"] for each in api.read(f"/operations/{story.extraction}")["went_into"]]
     assert story.extraction in [each["id"] for each in api.read(f"/operations/{story.answer}/trace")["operations"]]
     assert story.answer in [each["id"] for each in api.read(f"/operations/{story.write}/impact")["operations"]]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from ...attribution import walk
+from ...attribution.beliefs.diffs import Piece, diff
 from ...attribution.composition import MessageShape, composition
 from ...attribution.fates import FLAWS, extraction_of
 from ...attribution.lookup import find_operation
@@ -33,6 +34,7 @@ class Rewrite(TypedDict):
     memory: str
     before: str | None
     after: str | None
+    diff: list[Piece]
 
 
 class Inspection(TypedDict):
@@ -61,10 +63,14 @@ def operation(site: Site, *, operation: Named, whole: Whole = False) -> Inspecti
         "particulars": particulars(graph, found),
         "flaw": FLAWS[extraction.flaw] if extraction and extraction.flaw else None,
         "prompt": composition(graph, found, whole=whole)["messages"] if isinstance(found.detail, ModelCall) else [],
-        "rewrites": [Rewrite(memory=m, before=before, after=after) for m, before, after in rewrites(graph, versions)],
+        "rewrites": [_rewrite(*each) for each in rewrites(graph, versions)],
         "came_from": _neighbours(graph, graph.links.into(found.id)[:neighbours]),
         "went_into": _neighbours(graph, graph.links.out_of(found.id)[:neighbours]),
     }
+
+
+def _rewrite(memory: str, before: str | None, after: str | None) -> Rewrite:
+    return {"memory": memory, "before": before, "after": after, "diff": diff(before or "", after or "")}
 
 
 def _neighbours(graph: Graph, links: Sequence[Link]) -> list[Neighbour]:
