@@ -27,8 +27,8 @@ _LEAST_SHARE = 0.15
 _LEAST_FACTOR, _LEAST_YIELD = 1.4, 0.2
 _SUDDEN, _VERY_SUDDEN = 1.65, 2.75
 """Standard errors. The second is for where many moments are tried, or a trend is to be expected."""
-_INPUT_FACTOR = 1.25
-"""From here the amount that users tell has changed too."""
+_INPUT_CHANGED, _INPUT_UNLIKE = 1.25, 3
+"""Factors in how much users tell: from which it may explain a move, and from which the two sides do not compare."""
 _SWITCH_WINDOW = 1000
 """Calls on each side, at most."""
 _SCAN_PARTS = (2, 4, 8, 16)
@@ -194,7 +194,8 @@ class _Tests:
         made, more_made = (_mean_user(side, _yield) for side in sides)
         if more_made < made:
             told, more_told, made, more_made = more_told, told, more_made, made
-        return more_told > _INPUT_FACTOR * told and more_made * told**2 <= made * more_told**2
+        explained = more_made * told**2 <= made * more_told**2
+        return more_told > (_INPUT_CHANGED if explained else _INPUT_UNLIKE) * told
 
     def _locate(self, step: _Step) -> int:
         """The position near the tested one at which the sums of the two sides part furthest."""

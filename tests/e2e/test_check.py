@@ -353,6 +353,19 @@ def test_a_healthy_day_has_no_findings(recording, chroma, mem0_1):
     assert check(recording) == []
 
 
+def test_custom_instructions_that_silence_the_extractor_are_drift(recording, chroma):
+    with world(recording, chroma) as w:
+        for number in range(25):
+            w.agent.tell("ana", f"I own hive number {number}.")
+        w.agent.memory.custom_instructions = "Keep only medical facts."
+        with w.behaving(extractor=lambda _: []):
+            for number in range(25):
+                w.agent.tell("ana", f"I own boat number {number}.")
+    [finding] = check(recording)
+    assert (finding["rule"], finding["count"]) == ("M18", 25)
+    assert finding["message"].endswith("the instructions gained “Keep only medical facts”.")
+
+
 @pytest.mark.skipif(not os.environ.get("MEMTAP_LOCOMO"), reason="set MEMTAP_LOCOMO to a file like locomo10.json")
 @pytest.mark.timeout(600)
 def test_a_locomo_conversation_has_no_findings(recording, model, chroma):

@@ -37,6 +37,14 @@ def test_a_shift_with_no_recorded_change_is_found_where_it_began(traffic):
     assert "No change of model or instructions is recorded" in finding.message
 
 
+def test_where_users_take_turns_the_one_whose_turn_it_was_shows_the_shift(traffic):
+    rounds(traffic, 25, 1, ["ana"])
+    rounds(traffic, 25, 2, ["ben"])
+    after = rounds(traffic, 25, 0, ["ben"], model="small")
+    rounds(traffic, 25, 3, ["cy"], model="small")
+    assert [finding.guilty for finding in drifts(traffic)] == [tuple(after)]
+
+
 def test_more_rejections_are_a_shift(traffic):
     kept, refused = Candidate("User rows", "none", "User rows"), Candidate("User keeps bees", "none")
     rounds(traffic, 6, [kept, kept])
