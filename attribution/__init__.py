@@ -4,6 +4,7 @@ lineage    links each operation to those that fed it, as traffic arrives
 judges     decide the one fuzzy question: does this text carry this fact?
 verdicts   follow a fact forward, or a claim backward, and name the step that broke
 walk       all that flowed into an operation, or out of it
+evolution  the few dozen operations that tell the story of an answer or a memory
 fates      what became of each candidate of an extraction
 shapes     all of these as the JSON that users' scripts read
 

@@ -54,9 +54,12 @@ def _is_extraction(graph: Graph, operation: str) -> bool:
 
 
 def _hit_edges(versions: Iterable[Version], search: str) -> Iterator[Edge]:
-    for version in versions:
-        if version.written_by is not None:
-            yield Edge(version.written_by, search, "id" if version.confidence == 1 else "similar", version.confidence)
+    return (hit_edge(version.written_by, search, version) for version in versions if version.written_by is not None)
+
+
+def hit_edge(writer: str, search: str, version: Version) -> Edge:
+    """The hit is known by its id, so the edge is as sure as the version's writer is."""
+    return Edge(writer, search, "id" if version.confidence == 1 else "similar", version.confidence)
 
 
 def impact(graph: Graph, operation: Operation) -> Lineage:

@@ -7,9 +7,10 @@ search's hits (see `memories`), so it is right even when the write is identified
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Literal, NamedTuple
 
-from ..model import Edge, Evidence, Use, Value
+from ..model import Edge, Evidence, Kind, Micros, Use, Value
 from .database import Database, Row
 from .graph_schema import N, as_json
 from .operations import HEAD, Head, head_of
@@ -20,6 +21,17 @@ _USES = """
     LEFT JOIN hits h ON h.search = u.source AND h.rank = u.rank
     LEFT JOIN versions v ON v.n = h.version LEFT JOIN operations w ON w.n = v.written_by
 """
+_NUMBERS = "(SELECT n FROM json_each(?) CROSS JOIN operations o ON o.id = value)"
+
+Reach = Literal["prompt", "extractor", "nothing"]
+"""How far a hit got."""
+
+
+class Stop(NamedTuple):
+    """All that is needed to count an operation and to place it in time."""
+
+    id: str
+    at: Micros
 
 
 class Link(Value, frozen=True):
@@ -80,6 +92,60 @@ class Links:
             [operation],
         )
         return [(head_of(row), row[-4], row[-3], row[-2], bool(row[-1])) for row in rows]
+
+    def among(self, operations: Collection[str]) -> list[Edge]:
+        rows = self._db.rows(
+            "SELECT s.id, t.id, evidence, confidence FROM json_each(?) CROSS JOIN operations t ON t.id = value "
+            "CROSS JOIN links l ON l.target = t.n CROSS JOIN operations s ON s.n = l.source "
+            f"WHERE +l.source IN {_NUMBERS}",
+            [as_json(operations)] * 2,
+        )
+        return [Edge(*row) for row in rows]
+
+    def chain(self, start: str, kind: Kind, limit: int, *, backward: bool) -> list[Stop]:
+        """The calls of one kind that lead to this one, or follow from it, nearest first. A fork takes the newest."""
+        near, far = ("target", "source") if backward else ("source", "target")
+        rows = self._db.rows(
+            f"WITH RECURSIVE chain (n, step) AS (SELECT {N}, 0 UNION ALL SELECT (SELECT max(o.n) FROM links l "
+            f"CROSS JOIN operations o ON o.n = l.{far} WHERE l.{near} = chain.n AND o.kind = ?), step + 1 "
+            "FROM chain WHERE n IS NOT NULL AND step < ?) "
+            "SELECT id, started_at FROM chain CROSS JOIN operations USING (n) WHERE step > 0 ORDER BY step",
+            [start, kind, limit],
+        )
+        return [Stop(*row) for row in rows]
+
+    def returns(self, version: int, limit: int) -> list[tuple[Stop, Kind, Reach]]:
+        """The searches that returned this version, and how far it got from each; the last to be recorded first."""
+        rows = self._db.rows(
+            "SELECT o.id, o.started_at, o.kind, CASE "
+            "WHEN EXISTS (SELECT 1 FROM uses u WHERE u.source = h.search AND u.rank = h.rank) THEN 'prompt' "
+            "WHEN EXISTS (SELECT 1 FROM links l CROSS JOIN operations t ON t.n = l.target "
+            "WHERE l.source = h.search AND t.kind = 'extract') THEN 'extractor' ELSE 'nothing' END "
+            "FROM hits h CROSS JOIN operations o ON o.n = h.search WHERE h.version = ? ORDER BY h.search DESC LIMIT ?",
+            [version, limit],
+        )
+        return [(Stop(row[0], row[1]), row[2], row[3]) for row in rows]
+
+    def ranks(self, search: str, versions: Collection[int]) -> list[tuple[int, int]]:
+        """Those of these versions that the search returned, as rank and version."""
+        rows = self._db.rows(
+            f"SELECT rank, version FROM hits WHERE search = {N} AND +version IN (SELECT value FROM json_each(?)) "
+            "ORDER BY rank",
+            [search, as_json(versions)],
+        )
+        return [(row[0], row[1]) for row in rows]
+
+    def count_neighbours(self, operation: str, but: Collection[str], *, backward: bool) -> dict[Kind, int]:
+        """The operations with an edge into this one, or out of it, by kind. Edges that follow from hits count."""
+        near, far = ("target", "source") if backward else ("source", "target")
+        mine, theirs = ("search", "written_by") if backward else ("written_by", "search")
+        rows = self._db.rows(
+            f"SELECT kind, count(*) FROM (SELECT {far} AS n FROM links WHERE {near} = {N} UNION "
+            f"SELECT {theirs} FROM hits JOIN versions v ON v.n = version WHERE {mine} = {N}) "
+            f"CROSS JOIN operations USING (n) WHERE n NOT IN {_NUMBERS} GROUP BY kind",
+            [operation, operation, as_json(but)],
+        )
+        return {row[0]: row[1] for row in rows}
 
     def add_uses(self, uses: Sequence[Use]) -> None:
         self._db.run_many(

@@ -1,0 +1,212 @@
+"""What each node says."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ...model import Change, Embedding, Extraction, Micros, ModelCall, Operation, Search, Version, iso
+from ..fates import FLAWS
+from ..lineage.clues import last_said
+from ..shapes import preview
+from .picture import LANES, Arrow, Fact, Folded, Lane, Node, Role
+from .sketch import Drawn, Fold, Sketch, is_operation
+from .wording import closest_message, count, handed_over, likeness, quote, said_by_user
+
+_LISTED = 8
+"""Candidates or memories that one node's detail lists."""
+_CHANGED: dict[str, Role] = {"write": "written", "update": "updated", "delete": "deleted"}
+
+
+class Card(NamedTuple):
+    at: Micros
+    node: Node
+
+
+def cards_of(sketch: Sketch, folds: Sequence[Fold], arrows: Sequence[Arrow], *, cause: str | None) -> list[Card]:
+    """Oldest first."""
+    cards = {id: _card(sketch, id, drawn) for id, drawn in sketch.drawn.items()}
+    for id, (_, node) in cards.items():
+        drawn, hits = sketch.drawn[id], [arrow for arrow in arrows if arrow.source == id and arrow.rank]
+        node.focus, node.cause = drawn.focus, id == cause
+        if hits and all(hit.quiet for hit in hits) and not any(other.focus for other in _of_memory(sketch, drawn)):
+            node.quiet, node.note = not drawn.named, node.note or "left out of the prompt"
+    for arrow in arrows:
+        if arrow.source in cards and arrow.target in cards and cards[arrow.source].node.role == "embedded":
+            cards[arrow.source].node.lane = cards[arrow.target].node.lane
+    return sorted(
+        [*cards.values(), *map(_fold, folds)],
+        key=lambda card: (card.at, LANES.index(card.node.lane), len(card.node.id), card.node.id),
+    )
+
+
+def _of_memory(sketch: Sketch, drawn: Drawn) -> list[Drawn]:
+    """The nodes of every version of this node's memories."""
+    memories = {version.memory for version in drawn.versions}
+    return [other for other in sketch.drawn.values() if any(v.memory in memories for v in other.versions)]
+
+
+def _card(sketch: Sketch, id: str, drawn: Drawn) -> Card:
+    if drawn.handed_to:
+        return _messages(id, sketch.operation(drawn.handed_to), drawn.about)
+    if not is_operation(id):
+        return _unrecorded(sketch, id, drawn.versions[0])
+    operation = sketch.operation(id)
+    match operation.detail:
+        case ModelCall(extraction=Extraction() as extraction):
+            node = _extraction(operation, extraction, drawn.about)
+        case ModelCall() as call:
+            node = _model_call(sketch, operation, call, drawn)
+        case Embedding() as embedding:
+            node = _node(operation, "embedded", "memory", "Embedded", preview(operation), Model=embedding.model)
+            node.plumbing = True
+        case Search() as search:
+            node = _search(sketch, operation, search)
+        case Change() as change:
+            node = _change(sketch, operation, change, drawn)
+    if not operation.ok:
+        node.failed, node.note = True, "outcome unknown" if operation.outcome_unknown else "failed"
+        node.facts += _facts(Error=operation.error)
+    links, drawn_operations = sketch.graph.links, sketch.operations()
+    node.hidden_sources = links.count_neighbours(id, drawn_operations, backward=True)
+    node.hidden_targets = links.count_neighbours(id, drawn_operations, backward=False)
+    return Card(operation.started_at, node)
+
+
+def _node(operation: Operation, role: Role, lane: Lane, title: str, text: str | None, **facts: str | None) -> Node:
+    return Node(
+        id=operation.id,
+        role=role,
+        lane=lane,
+        at=iso(operation.started_at),
+        title=title,
+        text=quote(text),
+        facts=_facts(**facts),
+        operation=operation.id,
+        kind=operation.kind,
+        user=None if operation.basis == "guessed" else operation.scope.user,
+    )
+
+
+def _facts(**texts: str | None) -> list[Fact]:
+    return [Fact(label, quote(text)) for label, text in texts.items() if text]
+
+
+def _listed(facts: Iterable[Fact], total: int) -> list[Fact]:
+    listed = [fact for fact, _ in zip(facts, range(_LISTED), strict=False)]
+    return listed + _facts(And=f"{total - _LISTED:,} more" if total > _LISTED else None)
+
+
+def _messages(id: str, handed_to: Operation, about: str) -> Card:
+    messages = handed_over(handed_to)
+    message = closest_message(messages, about)
+    node = _node(handed_to, "said", "said", "Said", message.text, By=message.name or message.role)
+    node.id, node.kind = id, None
+    node.facts += _facts(Seen="only when it was handed over to be remembered, so it was said by this time")
+    node.note = f"one of {len(messages):,} messages" if len(messages) > 2 else None
+    return Card(handed_to.started_at, node)
+
+
+def _model_call(sketch: Sketch, operation: Operation, call: ModelCall, drawn: Drawn) -> Node:
+    reply = preview(operation) if call.reply is None or not call.reply.text else call.reply.text
+    if operation.kind == "summarize":
+        return _node(operation, "summarized", "memory", "Summarised", reply, Model=call.model)
+    if operation.kind == "extract":
+        return _node(operation, "extracted", "extracted", "Extracted", reply, Model=call.model)
+    said, tools = said_by_user(sketch.graph, operation.id) or last_said(call), call.reply and call.reply.tool_calls
+    if drawn.answers:
+        title = "Called a tool" if tools else "Answered"
+        return _node(operation, "answered", "answered", title, reply, Asked=said, Model=call.model)
+    node = _node(operation, "said", "said", "Said", said or reply, Reply=reply, Model=call.model)
+    if tools:
+        node.note = quote(f"the model called {', '.join(tool.name for tool in tools)}")
+    elif likeness(drawn.about, reply) > likeness(drawn.about, said):
+        node = _node(operation, "said", "said", "Said", reply, Asked=said, Model=call.model)
+        node.note = "by the assistant"
+    return node
+
+
+def _extraction(operation: Operation, extraction: Extraction, about: str) -> Node:
+    candidates = sorted(extraction.candidates, key=lambda c: (c.action == "none", -likeness(about, c.text)))
+    texts = [c.text if c.action == "add" else f"{_ACTIONS[c.action]}: {c.text}" for c in candidates[:_LISTED]]
+    title = "Decided" if extraction.step == "decide" else "Extracted"
+    node = _node(operation, "extracted", "extracted", title, texts[0] if texts else "(nothing)")
+    node.facts = _listed((Fact("Also", quote(text)) for text in texts[1:]), len(candidates) - 1)
+    node.note = f"and {len(candidates) - 1:,} more" if len(candidates) > 1 else None
+    if extraction.flaw:
+        node.failed, node.note = extraction.flaw != "wrapped", FLAWS[extraction.flaw]
+    return node
+
+
+_ACTIONS = {"update": "Update", "delete": "Delete", "none": "Leave"}
+
+
+def _search(sketch: Sketch, operation: Operation, search: Search) -> Node:
+    asked = search.query or ", ".join(search.ids[:_LISTED]) or str(search.filter or "") or "(query not recorded)"
+    title = "Read" if operation.kind == "read" else "Looked up" if search.while_adding else "Retrieved"
+    lane: Lane = "extracted" if search.while_adding else "retrieved"
+    node = _node(operation, "retrieved", lane, title, asked, Filter=search.filter and str(search.filter))
+    used = len({use.rank for use in sketch.graph.links.uses_of(operation.id)})
+    node.note = count(len(search.hits), "hit", "hits") + (f", {used:,} in a prompt" if used else "")
+    node.plumbing = search.while_adding
+    return node
+
+
+def _change(sketch: Sketch, operation: Operation, change: Change, drawn: Drawn) -> Node:
+    written = sketch.written_by(operation.id)
+    versions = drawn.versions + [version for version in written[: _LISTED + 1] if version not in drawn.versions]
+    role = _CHANGED[operation.kind]
+    title = role.capitalize() if written else "Handed over" if change.mode == "submit" else operation.kind.capitalize()
+    node = _node(operation, role, "memory", title, (versions[0].text if versions else None) or preview(operation))
+    node.memory = versions[0].memory if versions else change.memory
+    if versions:
+        node.facts = _facts(Was=_text_before(sketch, versions[0]))
+        node.facts += _listed((Fact("Also", quote(version.text)) for version in versions[1:]), len(written) - 1)
+    if change.ignored:
+        node.failed, node.note = True, "ignored by the store"
+        node.facts += _facts(Why=change.ignored)
+    elif len(written) > 1:
+        node.note = f"and {count(len(written) - 1, 'other memory', 'other memories')}"
+    return node
+
+
+def _text_before(sketch: Sketch, version: Version) -> str | None:
+    for history in sketch.histories:
+        for at, other in enumerate(history if history[0].memory == version.memory else ()):
+            if other.number == version.number and at and history[at - 1].text != version.text:
+                return history[at - 1].text
+    return None
+
+
+def _unrecorded(sketch: Sketch, id: str, version: Version) -> Card:
+    was = _text_before(sketch, version)
+    role: Role = "deleted" if not version.live else "updated" if was else "written"
+    node = Node(
+        id=id,
+        role=role,
+        lane="memory",
+        at=iso(version.since) if version.since else None,
+        title=role.capitalize(),
+        text=quote(version.text) or "(no text recorded)",
+        note="by no recorded call",
+        facts=_facts(Was=was, Seen=f"only in what the search {version.seen_by} returned" if version.seen_by else None),
+        memory=version.memory,
+        user=version.scope.user,
+    )
+    return Card(version.since, node)
+
+
+def _fold(fold: Fold) -> Card:
+    series, (since, until), held = fold.series, fold.span, len(fold.members)
+    first = next((member.id for member in fold.members if is_operation(member.id)), None)
+    node = Node(
+        id=fold.id,
+        role="fold",
+        lane=series.lane,
+        at=iso(until) if until else None,
+        title=("At least " if series.cut else "") + count(held, *series.noun),
+        text=series.remark,
+        quiet=series.quiet,
+        fold=Folded(fold.key, held, series.cut, iso(since) if since else None, first),
+    )
+    return Card(until, node)
