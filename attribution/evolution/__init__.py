@@ -60,7 +60,7 @@ def evolution(
     took_effect = [key for key in opened if sketch.open(key)]
 
     folds = sketch.folds()
-    arrows = arrows_of(sketch, folds)
+    arrows = arrows_of(sketch, folds, cause=cause and cause.id)
     cards = cards_of(sketch, folds, arrows, cause=cause and cause.id)
     order = {card.node.id: position for position, card in enumerate(cards)}
     return Evolution(

@@ -28,9 +28,9 @@ def cards_of(sketch: Sketch, folds: Sequence[Fold], arrows: Sequence[Arrow], *, 
     cards = {id: _card(sketch, id, drawn) for id, drawn in sketch.drawn.items()}
     for id, (_, node) in cards.items():
         drawn, hits = sketch.drawn[id], [arrow for arrow in arrows if arrow.source == id and arrow.rank]
-        node.focus, node.cause = drawn.focus, id == cause
+        node.focus, node.shown, node.cause = drawn.focus, drawn.named, id == cause
         if hits and all(hit.quiet for hit in hits) and not any(other.focus for other in _of_memory(sketch, drawn)):
-            node.quiet, node.note = not drawn.named, node.note or "left out of the prompt"
+            node.quiet, node.note = not drawn.named, "; ".join(filter(None, ["left out of the prompt", node.note]))
     for arrow in arrows:
         if arrow.source in cards and arrow.target in cards and cards[arrow.source].node.role == "embedded":
             cards[arrow.source].node.lane = cards[arrow.target].node.lane
@@ -57,6 +57,7 @@ def _card(sketch: Sketch, id: str, drawn: Drawn) -> Card:
             node = _extraction(operation, extraction, drawn.about)
         case ModelCall() as call:
             node = _model_call(sketch, operation, call, drawn)
+            node.is_answer = operation.kind == "generate" and call.reply is not None and not call.reply.tool_calls
         case Embedding() as embedding:
             node = _node(operation, "embedded", "memory", "Embedded", preview(operation), Model=embedding.model)
             node.plumbing = True
@@ -132,7 +133,7 @@ def _extraction(operation: Operation, extraction: Extraction, about: str) -> Nod
     title = "Decided" if extraction.step == "decide" else "Extracted"
     node = _node(operation, "extracted", "extracted", title, texts[0] if texts else "(nothing)")
     node.facts = _listed((Fact("Also", quote(text)) for text in texts[1:]), len(candidates) - 1)
-    node.note = f"and {len(candidates) - 1:,} more" if len(candidates) > 1 else None
+    node.note = f"1 of {len(candidates):,} proposed" if len(candidates) > 1 else None
     if extraction.flaw:
         node.failed, node.note = extraction.flaw != "wrapped", FLAWS[extraction.flaw]
     return node
@@ -160,8 +161,8 @@ def _change(sketch: Sketch, operation: Operation, change: Change, drawn: Drawn) 
     node = _node(operation, role, "memory", title, (versions[0].text if versions else None) or preview(operation))
     node.memory = versions[0].memory if versions else change.memory
     if versions:
-        node.facts = _facts(Was=_text_before(sketch, versions[0]))
-        node.facts += _listed((Fact("Also", quote(version.text)) for version in versions[1:]), len(written) - 1)
+        node.was = quote(_text_before(sketch, versions[0])) or None
+        node.facts = _listed((Fact("Also", quote(version.text)) for version in versions[1:]), len(written) - 1)
     if change.ignored:
         node.failed, node.note = True, "ignored by the store"
         node.facts += _facts(Why=change.ignored)
@@ -189,7 +190,8 @@ def _unrecorded(sketch: Sketch, id: str, version: Version) -> Card:
         title=role.capitalize(),
         text=quote(version.text) or "(no text recorded)",
         note="by no recorded call",
-        facts=_facts(Was=was, Seen=f"only in what the search {version.seen_by} returned" if version.seen_by else None),
+        was=quote(was) or None,
+        facts=_facts(Seen=f"only in what the search {version.seen_by} returned" if version.seen_by else None),
         memory=version.memory,
         user=version.scope.user,
     )

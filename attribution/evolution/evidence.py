@@ -21,7 +21,7 @@ _Told = tuple[str, Sequence[str | None]]
 """A sentence, and the words that it speaks of."""
 
 
-def arrows_of(sketch: Sketch, folds: Sequence[Fold]) -> list[Arrow]:
+def arrows_of(sketch: Sketch, folds: Sequence[Fold], *, cause: str | None) -> list[Arrow]:
     """One for each pair of nodes at most."""
     links = sketch.graph.links.among(sketch.operations())
     arrows = (
@@ -31,7 +31,24 @@ def arrows_of(sketch: Sketch, folds: Sequence[Fold]) -> list[Arrow]:
         *_messages(sketch),
         *(arrow for fold in folds for arrow in _folded(fold)),
     )
-    return list({(arrow.source, arrow.target): arrow for arrow in arrows}.values())
+    unique = list({(arrow.source, arrow.target): arrow for arrow in arrows}.values())
+    if cause:
+        starts = {
+            id
+            for id, drawn in sketch.drawn.items()
+            if drawn.named or (drawn.handed_to and sketch.drawn[drawn.handed_to].named)
+        }
+        pairs = [(arrow.source, arrow.target) for arrow in unique if not arrow.folded]
+        after, before = _reached(starts, pairs), _reached({cause}, [(target, source) for source, target in pairs])
+        for arrow in unique:
+            arrow.to_cause = not arrow.folded and arrow.source in after and arrow.target in before
+    return unique
+
+
+def _reached(starts: set[str], pairs: Sequence[tuple[str, str]]) -> set[str]:
+    while more := {far for near, far in pairs if near in starts} - starts:
+        starts = starts | more
+    return starts
 
 
 def _arrow(edge: Edge, reason: str, quotes: Sequence[str | None] = ()) -> Arrow:

@@ -48,13 +48,19 @@ class Node(Struct, kw_only=True):
     """Null for a memory that is older than the recording."""
     title: str
     text: str
+    was: str | None = None
+    """The text that an update replaced."""
     note: str | None = None
     facts: list[Fact] = []
     operation: str | None = None
     kind: Kind | None = None
     memory: str | None = None
     user: str | None = None
+    is_answer: bool = False
+    """A model call with a reply, and no tool call pending."""
     focus: bool = False
+    shown: bool = False
+    """It was asked for, by `show` or `cause`."""
     cause: bool = False
     failed: bool = False
     quiet: bool = False
@@ -79,6 +85,8 @@ class Arrow(Struct, kw_only=True):
     """It stands for the edges of what the fold holds."""
     quiet: bool = False
     """A hit that was left out of the prompt."""
+    to_cause: bool = False
+    """It is on a path to the cause from another operation that was asked for."""
     rank: int | None = None
     """Of the hit, for an edge into a search."""
     reason: str
@@ -88,14 +96,14 @@ class Arrow(Struct, kw_only=True):
 class Evolution(Struct, kw_only=True):
     """The operations around an answer or a memory. The first six fields repeat what was asked for."""
 
-    operation: str | None
-    memory: str | None
-    show: list[str]
-    cause: str | None
-    open: list[str]
-    plumbing: bool
-    full: bool
+    operation: str | None = None
+    memory: str | None = None
+    show: list[str] = []
+    cause: str | None = None
+    open: list[str] = []
+    plumbing: bool = False
+    full: bool = False
     """The picture is as large as it may get, so no further fold opens."""
-    nodes: list[Node]
+    nodes: list[Node] = []
     """Oldest first."""
-    edges: list[Arrow]
+    edges: list[Arrow] = []

@@ -22,8 +22,8 @@ from .wording import handed_over, likeness, said_by_user
 _CHANGES: tuple[Kind, ...] = ("write", "update", "delete")
 _SEARCHES: tuple[Kind, ...] = ("retrieve", "read")
 
-# How many of each are drawn before the rest is folded, chosen so that a usual answer fits on one screen.
-_USED, _LEFT_OUT, _SOURCES, _TURNS, _OUTPUTS, _ANSWERS = 4, 2, 3, 1, 4, 3
+# How many of each are drawn before the rest is folded, chosen by eye on the demo and the benchmark's recordings.
+_USED, _LEFT_OUT, _SOURCES, _TURNS, _OUTPUTS, _ANSWERS = 3, 2, 3, 1, 4, 3
 _TURNS_COMPARED = 64
 """Of the turns that one call was given, the newest so many are read to find the one that a memory came from."""
 

@@ -1,6 +1,6 @@
 """The JSON API, one module for each part of the UI. A field may be added, but never renamed or removed."""
 
 from ..endpoint import ENDPOINTS as ALL
-from . import status
+from . import graph, status
 
-__all__ = ["ALL", "status"]
+__all__ = ["ALL", "graph", "status"]
