@@ -23,7 +23,7 @@ from ...store import Graph
 from .cards import Card, cards_of
 from .evidence import arrows_of
 from .picture import LANES, Arrow, Evolution, Node
-from .sketch import MOST_NODES, Sketch
+from .sketch import MOST_NODES, ROOM, Sketch
 from .story import Story
 
 __all__ = ["Evolution", "evolution"]
@@ -49,7 +49,7 @@ def evolution(
     named = list({operation.id: operation for operation in (*show, *filter(None, [cause]))}.values())
     if len(named) > _MOST_SHOWN:
         raise InputError(f"A graph can be asked to show {_MOST_SHOWN} operations, and {len(named)} were named.")
-    sketch = Sketch(graph)
+    sketch = Sketch(graph, 2 * ROOM if plumbing else ROOM)
     story = Story(sketch, plumbing=plumbing)
     if isinstance(around, Operation):
         story.around_operation(around, named)

@@ -11,10 +11,11 @@ from ..lineage.clues import last_said
 from ..shapes import preview
 from .picture import LANES, Arrow, Fact, Folded, Lane, Node, Role
 from .sketch import Drawn, Fold, Sketch, is_operation
-from .wording import closest_message, count, handed_over, likeness, quote, said_by_user
+from .wording import closest_message, count, from_the_point, handed_over, likeness, quote, said_by_user, sentences
 
 _LISTED = 8
 """Candidates or memories that one node's detail lists."""
+_ACTIONS = {"update": "Update", "delete": "Delete", "none": "Leave"}
 _CHANGED: dict[str, Role] = {"write": "written", "update": "updated", "delete": "deleted"}
 
 
@@ -25,25 +26,19 @@ class Card(NamedTuple):
 
 def cards_of(sketch: Sketch, folds: Sequence[Fold], arrows: Sequence[Arrow], *, cause: str | None) -> list[Card]:
     """Oldest first."""
-    cards = {id: _card(sketch, id, drawn) for id, drawn in sketch.drawn.items()}
-    for id, (_, node) in cards.items():
-        drawn, hits = sketch.drawn[id], [arrow for arrow in arrows if arrow.source == id and arrow.rank]
+    cards = [*(_card(sketch, id, drawn) for id, drawn in sketch.drawn.items()), *map(_fold, folds)]
+    nodes = {card.node.id: card.node for card in cards}
+    centre = {version.memory for drawn in sketch.drawn.values() if drawn.focus for version in drawn.versions}
+    for id, drawn in sketch.drawn.items():
+        node, onward = nodes[id], [arrow for arrow in arrows if arrow.source == id]
         node.focus, node.shown, node.cause = drawn.focus, drawn.named, id == cause
-        if hits and all(hit.quiet for hit in hits) and not any(other.focus for other in _of_memory(sketch, drawn)):
+        hits = [arrow for arrow in onward if arrow.rank and not nodes[arrow.target].plumbing]
+        if hits and all(hit.quiet for hit in hits) and node.memory not in centre:
             node.quiet, node.note = not drawn.named, "; ".join(filter(None, ["left out of the prompt", node.note]))
-    for arrow in arrows:
-        if arrow.source in cards and arrow.target in cards and cards[arrow.source].node.role == "embedded":
-            cards[arrow.source].node.lane = cards[arrow.target].node.lane
-    return sorted(
-        [*cards.values(), *map(_fold, folds)],
-        key=lambda card: (card.at, LANES.index(card.node.lane), len(card.node.id), card.node.id),
-    )
-
-
-def _of_memory(sketch: Sketch, drawn: Drawn) -> list[Drawn]:
-    """The nodes of every version of this node's memories."""
-    memories = {version.memory for version in drawn.versions}
-    return [other for other in sketch.drawn.values() if any(v.memory in memories for v in other.versions)]
+        if node.role == "embedded" and onward:
+            node.lane = nodes[onward[0].target].lane
+    # Of the records of one call, the tenth follows the ninth.
+    return sorted(cards, key=lambda card: (card.at, LANES.index(card.node.lane), len(card.node.id), card.node.id))
 
 
 def _card(sketch: Sketch, id: str, drawn: Drawn) -> Card:
@@ -101,7 +96,7 @@ def _listed(facts: Iterable[Fact], total: int) -> list[Fact]:
 def _messages(id: str, handed_to: Operation, about: str) -> Card:
     messages = handed_over(handed_to)
     message = closest_message(messages, about)
-    node = _node(handed_to, "said", "said", "Said", message.text, By=message.name or message.role)
+    node = _said(handed_to, message.text, about, By=message.name or message.role)
     node.id, node.kind = id, None
     node.facts += _facts(Seen="only when it was handed over to be remembered, so it was said by this time")
     node.note = f"one of {len(messages):,} messages" if len(messages) > 2 else None
@@ -111,19 +106,39 @@ def _messages(id: str, handed_to: Operation, about: str) -> Card:
 def _model_call(sketch: Sketch, operation: Operation, call: ModelCall, drawn: Drawn) -> Node:
     reply = preview(operation) if call.reply is None or not call.reply.text else call.reply.text
     if operation.kind == "summarize":
-        return _node(operation, "summarized", "memory", "Summarised", reply, Model=call.model)
+        return _summary(sketch, operation, reply)
     if operation.kind == "extract":
         return _node(operation, "extracted", "extracted", "Extracted", reply, Model=call.model)
     said, tools = said_by_user(sketch.graph, operation.id) or last_said(call), call.reply and call.reply.tool_calls
     if drawn.answers:
         title = "Called a tool" if tools else "Answered"
         return _node(operation, "answered", "answered", title, reply, Asked=said, Model=call.model)
-    node = _node(operation, "said", "said", "Said", said or reply, Reply=reply, Model=call.model)
-    if tools:
-        node.note = quote(f"the model called {', '.join(tool.name for tool in tools)}")
-    elif likeness(drawn.about, reply) > likeness(drawn.about, said):
-        node = _node(operation, "said", "said", "Said", reply, Asked=said, Model=call.model)
+    if not tools and likeness(drawn.about, reply) > likeness(drawn.about, said):
+        node = _said(operation, reply, drawn.about, Asked=said)
         node.note = "by the assistant"
+    else:
+        node = _said(operation, said or reply, drawn.about, Reply=reply)
+        node.note = quote(f"the model called {', '.join(tool.name for tool in tools)}") if tools else None
+    return node
+
+
+def _said(operation: Operation, text: str, about: str, **facts: str | None) -> Node:
+    shown = from_the_point(text, about)
+    return _node(operation, "said", "said", "Said", shown, Message=text if shown != text else None, **facts)
+
+
+def _summary(sketch: Sketch, operation: Operation, text: str) -> Node:
+    """Every version of a rolling summary begins alike, so the card says how this one differs."""
+    node = _node(operation, "summarized", "memory", "Summarised", text)
+    earlier = [link.other.id for link in sketch.graph.links.into(operation.id) if link.other.kind == "summarize"]
+    if operation.ok and earlier and (before := sketch.graph.statements.text_of(earlier[-1], "summary")):
+        old, new = dict.fromkeys(sentences(before)), dict.fromkeys(sentences(text))
+        added, gone = [part for part in new if part not in old], [part for part in old if part not in new]
+        node.note = count(len(added), "new sentence", "new sentences")
+        node.note += f", {len(gone):,} gone or reworded" if gone else ""
+        node.facts = _facts(Gone=" ".join(gone))
+        if 0 < len(added) < len(new):
+            node.text, node.facts = quote(" ".join(["…", *added])), _facts(Summary=text) + node.facts
     return node
 
 
@@ -137,9 +152,6 @@ def _extraction(operation: Operation, extraction: Extraction, about: str) -> Nod
     if extraction.flaw:
         node.failed, node.note = extraction.flaw != "wrapped", FLAWS[extraction.flaw]
     return node
-
-
-_ACTIONS = {"update": "Update", "delete": "Delete", "none": "Leave"}
 
 
 def _search(sketch: Sketch, operation: Operation, search: Search) -> Node:
@@ -159,8 +171,10 @@ def _change(sketch: Sketch, operation: Operation, change: Change, drawn: Drawn) 
     role = _CHANGED[operation.kind]
     title = role.capitalize() if written else "Handed over" if change.mode == "submit" else operation.kind.capitalize()
     node = _node(operation, role, "memory", title, (versions[0].text if versions else None) or preview(operation))
-    node.memory = versions[0].memory if versions else change.memory
+    if change.memory and sketch.graph.memories.history(change.memory, last=1):
+        node.memory = change.memory
     if versions:
+        node.memory = versions[0].memory
         node.was = quote(_text_before(sketch, versions[0])) or None
         node.facts = _listed((Fact("Also", quote(version.text)) for version in versions[1:]), len(written) - 1)
     if change.ignored:

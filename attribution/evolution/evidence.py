@@ -13,7 +13,7 @@ from ..lineage.spans import contains
 from ..shapes import preview
 from ..walk import hit_edge
 from .picture import Arrow
-from .sketch import Fold, Sketch, node_of
+from .sketch import Fold, Sketch, node_of, said_in
 from .wording import closest_message, count, handed_over, quote, said_by_user
 
 _QUOTES = 5
@@ -33,16 +33,24 @@ def arrows_of(sketch: Sketch, folds: Sequence[Fold], *, cause: str | None) -> li
     )
     unique = list({(arrow.source, arrow.target): arrow for arrow in arrows}.values())
     if cause:
-        starts = {
-            id
-            for id, drawn in sketch.drawn.items()
-            if drawn.named or (drawn.handed_to and sketch.drawn[drawn.handed_to].named)
-        }
-        pairs = [(arrow.source, arrow.target) for arrow in unique if not arrow.folded]
-        after, before = _reached(starts, pairs), _reached({cause}, [(target, source) for source, target in pairs])
-        for arrow in unique:
-            arrow.to_cause = not arrow.folded and arrow.source in after and arrow.target in before
+        _mark_paths(sketch, [arrow for arrow in unique if not arrow.folded], cause)
     return unique
+
+
+def _mark_paths(sketch: Sketch, arrows: Sequence[Arrow], cause: str) -> None:
+    """From each operation that was asked for, and from where an extraction's messages were said."""
+    pairs = [(arrow.source, arrow.target) for arrow in arrows]
+    named = {id for id, drawn in sketch.drawn.items() if drawn.named}
+    told = {
+        source
+        for source, target in pairs
+        if target in named
+        and sketch.operation(target).kind == "extract"
+        and (source == said_in(target) or sketch.operation(source).kind == "generate")
+    }
+    after, before = _reached(named | told, pairs), _reached({cause}, [(target, source) for source, target in pairs])
+    for arrow in arrows:
+        arrow.to_cause = arrow.source in after and arrow.target in before
 
 
 def _reached(starts: set[str], pairs: Sequence[tuple[str, str]]) -> set[str]:
@@ -116,7 +124,7 @@ def _hits(sketch: Sketch, links: Sequence[Edge]) -> Iterator[Arrow]:
             doubtful = min(hits.values(), key=lambda version: version.confidence)
             edge, texts = hit_edge(writer, id, doubtful), [hits[rank].text for rank in ranks]
             arrow = _arrow(edge, " ".join(told) + _doubt(doubtful), texts)
-            arrow.rank, arrow.quiet = ranks[0], bool(prompts) and ranks[0] not in used
+            arrow.rank, arrow.quiet = ranks[0], bool(prompts) and ranks[0] not in used and all(texts)
             yield arrow
 
 
@@ -130,7 +138,11 @@ def _hit(search: Search, rank: int, version: Version, used: dict[int, Use] | Non
         return f"{told} It is in the prompt{'' if used[rank].whole else ', cut short'}."
     if search.delivery and version.memory not in search.delivery.ids:
         return f"{told} The memory library did not pass it on, so it was left out of the prompt."
-    return f"{told} It was left out of the prompt." if version.text else f"{told} Its text was not recorded."
+    return (
+        f"{told} It was left out of the prompt."
+        if version.text
+        else f"{told} Its text was not recorded, so it may or may not be in the prompt."
+    )
 
 
 def _doubt(version: Version) -> str:

@@ -14,6 +14,7 @@ from itertools import groupby
 from ...model import Micros, Operation, Version
 from ...store import Graph
 from ...store.links import Stop
+from ...text import key
 from .picture import Lane
 
 ROOM = 24
@@ -28,8 +29,13 @@ MOST_COUNTED = 20_000
 _SAID, _UNRECORDED = "said:", "unrecorded:"
 
 
+def tag_of(version: Version) -> str:
+    """A short name for an address. Unlike the version's number, it survives a rebuild."""
+    return f"{key(version.place.store, version.place.collection, version.memory, str(version.since)) % 2**48:012x}"
+
+
 def node_of(version: Version) -> str:
-    return version.written_by or f"{_UNRECORDED}{version.number}"
+    return version.written_by or f"{_UNRECORDED}{tag_of(version)}"
 
 
 def stop_of(version: Version) -> Stop:
@@ -77,6 +83,7 @@ class Series:
     quiet: bool = False
     cut: bool = False
     """It has more members than were read."""
+    holds_fans: bool = False
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,7 @@ class Fold:
 
 
 class Sketch:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, room: int) -> None:
         self.graph = graph
         self.drawn: dict[str, Drawn] = {}
         self.histories: list[list[Version]] = []
@@ -106,7 +113,7 @@ class Sketch:
         self.written_by = cache(graph.memories.written_by)
         self.uses_in = cache(graph.links.uses_in)
         self._series: dict[str, Series] = {}
-        self._room = ROOM
+        self._room = room
 
     def add(self, node: str) -> Drawn:
         return self.drawn.setdefault(node, Drawn())
@@ -132,9 +139,9 @@ class Sketch:
             if len(self.drawn) < self._room + SPARE * (position < anyway):
                 series.draw(member.id)
 
-    def open(self, key: str) -> bool:
+    def open(self, name: str) -> bool:
         """False if there is no such fold, as happens to an old address once the recording has grown."""
-        fold = next((fold for fold in self.folds() if fold.key == key), None)
+        fold = next((fold for fold in self.folds() if fold.key == name), None)
         if fold is None or len(self.drawn) >= MOST_NODES:
             return False
         self._room = min(len(self.drawn) + ROOM, MOST_NODES)
@@ -144,7 +151,10 @@ class Sketch:
         return True
 
     def folds(self) -> list[Fold]:
-        return [fold for series in self._series.values() for fold in self._folds_of(series)]
+        """A fan gets none where a chain holds all of its members, as a chat holds the turns behind a summary."""
+        folds = [fold for series in self._series.values() for fold in self._folds_of(series)]
+        turns = {member.id for fold in folds if fold.series.holds_fans for member in fold.members}
+        return [f for f in folds if f.series.holds_fans or not turns.issuperset(member.id for member in f.members)]
 
     def _folds_of(self, series: Series) -> Iterator[Fold]:
         if series.source or series.target:

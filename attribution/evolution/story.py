@@ -16,8 +16,8 @@ from ...store import Head
 from ...store.links import Stop
 from ..lineage.versions import history_of
 from .picture import Lane
-from .sketch import MOST_COUNTED, Series, Sketch, node_of, said_in, stop_of
-from .wording import handed_over, likeness, said_by_user
+from .sketch import MOST_COUNTED, Series, Sketch, node_of, said_in, stop_of, tag_of
+from .wording import asks_for_tool, handed_over, likeness, said_by_user
 
 _CHANGES: tuple[Kind, ...] = ("write", "update", "delete")
 _SEARCHES: tuple[Kind, ...] = ("retrieve", "read")
@@ -40,6 +40,7 @@ class Story:
         self._name(named)
         match operation.kind:
             case "generate":
+                self._turns(id)
                 self._prompt(id)
                 self._remembered_from(id)
             case "retrieve" | "read":
@@ -102,28 +103,35 @@ class Story:
             self._origin(id)
             self._hits(id, {use.rank for use in self._sketch.uses_in(answer) if use.source == id})
 
-        self._turns(answer)
         fan = partial(self._fan, target=answer, remark="that fed the prompt", anyway=1)
         fan("searches", ("search", "searches"), "retrieved", _stops(searches), search, _SOURCES)
         fan("notes", ("call", "calls"), "extracted", _stops(notes), self._step, _USED)
         if len(calls) > 1:
             fan("calls", ("model call", "model calls"), "said", _stops(calls), self._origin, _SOURCES)
+        # In a loop of tool calls, what the earlier searches found is still in the prompt.
+        for call in calls[:1]:
+            if self._sketch.has_room() and asks_for_tool(self._sketch.operation(call.id)):
+                fed = any(link.other.kind in _SEARCHES for link in self._graph.links.into(call.id))
+                self._sketch.add(call.id).answers |= fed
+                self._prompt(call.id)
 
     def _turns(self, answer: str) -> None:
         earlier = self._graph.links.chain(answer, "generate", MOST_COUNTED, backward=True)
         turns = [*reversed(earlier), Stop(answer, self._graph.operations.head(answer).started_at)]
         series = Series("turns", ("turn", "turns"), "earlier in this chat", "said", turns, self._origin)
-        self._chain(series, earlier[:_TURNS], cut=len(earlier) == MOST_COUNTED)
+        self._sketch.offer(replace(series, cut=len(earlier) == MOST_COUNTED, holds_fans=True), earlier[:_TURNS])
 
     def _hits(self, search: str, used: set[int]) -> None:
         fed_a_prompt = any(link.other.kind == "generate" for link in self._graph.links.out_of(search))
         hits = self._graph.memories.returned_by(search)
-        taken = [hit for rank, hit in enumerate(hits, 1) if rank in used or not fed_a_prompt]
-        left = [hit for rank, hit in enumerate(hits, 1) if rank not in used and fed_a_prompt]
-        remark = "that reached the prompt" if fed_a_prompt else "that the search returned"
-        self._versions("used", taken, self._version, _USED, remark, target=search)
-        quietly = partial(self._version, origin=False)
-        self._versions("left", left, quietly, _LEFT_OUT, "returned, and left out of the prompt", target=search)
+        fan, quietly = partial(self._versions, target=search), partial(self._version, origin=False)
+        if not fed_a_prompt:
+            fan("used", hits, self._version, _USED, "that the search returned")
+            return
+        unused = [hit for rank, hit in enumerate(hits, 1) if rank not in used]
+        fan("used", [hits[rank - 1] for rank in sorted(used)], self._version, _USED, "that reached the prompt")
+        fan("left", [hit for hit in unused if hit.text], quietly, _LEFT_OUT, "returned, and left out of the prompt")
+        fan("blank", [hit for hit in unused if not hit.text], quietly, _LEFT_OUT, "returned with no text to look for")
 
     # Back to where it was said
 
@@ -140,7 +148,8 @@ class Story:
             fan = partial(self._fan, target=id, remark="that it was made from")
             follow = partial(self._step, about=about)
             fan("makers", ("call", "calls"), "extracted", _stops(makers), follow, 1, anyway=1)
-            fan("said", ("turn", "turns"), "said", _stops(turns), follow, 1, anyway=1)
+            shown = _SOURCES if drawn.focus else 0 if kind == "summarize" and not about else 1
+            fan("said", ("turn", "turns"), "said", _stops(turns), follow, shown, anyway=1)
             if not makers and not turns and handed_over(self._sketch.operation(id)):
                 said = self._sketch.add(said_in(id))
                 said.handed_to, said.about = id, said.about or about
@@ -204,14 +213,14 @@ class Story:
         near = [len(history) - 1, at - 1, at + 1, 0] if origin else [len(history) - 1]
         by_node = {node_of(other): other for other in history}
         series = Series(
-            f"versions:{node_of(history[0])}:{history[0].number}",
+            f"versions:{tag_of(history[0])}",
             ("version", "versions"),
             "of the same memory",
             "memory",
             [stop_of(other) for other in history],
             lambda node: self._one_version(by_node[node], origin=origin),
         )
-        self._chain(series, [stop_of(history[i]) for i in near if 0 <= i < len(history) and i != at])
+        self._sketch.offer(series, [stop_of(history[i]) for i in near if 0 <= i < len(history) and i != at])
 
     def _one_version(self, version: Version, *, origin: bool) -> None:
         drawn = self._sketch.add(node_of(version))
@@ -235,8 +244,8 @@ class Story:
         earlier, later = (self._graph.links.chain(id, "summarize", MOST_COUNTED, backward=b) for b in (True, False))
         versions = [*reversed(earlier), Stop(id, self._graph.operations.head(id).started_at), *later]
         noun, name = ("version", "versions"), f"summaries:{versions[0].id}"
-        series = Series(name, noun, "of the same summary", "memory", versions, self._origin)
-        self._chain(series, earlier[:1] + later[:1], cut=MOST_COUNTED in (len(earlier), len(later)))
+        series = Series(name, noun, "of the same summary", "memory", versions, self._sketch.add)
+        self._sketch.offer(replace(series, cut=MOST_COUNTED in (len(earlier), len(later))), earlier[:1] + later[:1])
 
     # Forward to the answers
 
@@ -303,7 +312,7 @@ class Story:
 
         def fan(name: str, members: list[Stop], shown: int, remark: str) -> None:
             noun, source, cut = ("search", "searches"), node_of(version), len(returns) == MOST_COUNTED
-            name, quiet = f"{name}:{version.number}", name != "reached"
+            name, quiet = f"{name}:{tag_of(version)}", name != "reached"
             series = Series(name, noun, remark, "retrieved", members, draw, source, quiet=quiet, cut=cut)
             self._sketch.offer(series, _wanted(members, shown))
 
@@ -358,9 +367,6 @@ class Story:
         members, noun = [stop_of(hit) for hit in hits], ("memory", "memories")
         series = Series(f"{name}:{target}", noun, remark, "memory", members, draw_all, None, target, name == "left")
         self._sketch.offer(series, _wanted(members, shown), anyway=name == "used")
-
-    def _chain(self, series: Series, wanted: Sequence[Stop], *, cut: bool = False) -> None:
-        self._sketch.offer(replace(series, cut=cut), wanted)
 
     def _first(self, step: str, subject: object) -> bool:
         new = (step, subject) not in self._done

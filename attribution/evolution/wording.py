@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from ...model import Change, Extraction, Message, ModelCall, Operation
@@ -10,6 +11,9 @@ from ...text import shorten, terms
 
 _QUOTE_CHARS = 400
 _COMPARED_CHARS = 4000
+_GLANCE_CHARS = 60
+"""About as much as a card shows."""
+_SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+|\n+")
 
 
 def quote(text: str | None) -> str:
@@ -19,6 +23,23 @@ def quote(text: str | None) -> str:
 def likeness(memory: str, text: str) -> int:
     """How many words they share. It only chooses what to show first, and no edge rests on it."""
     return len(set(terms(memory[:_COMPARED_CHARS])) & set(terms(text[:_COMPARED_CHARS])))
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+
+
+def from_the_point(text: str, memory: str) -> str:
+    """A long message, from the sentence that is most like the memory."""
+    parts = sentences(text[:_COMPARED_CHARS])
+    best = max(range(len(parts)), key=lambda at: likeness(memory, parts[at]), default=0)
+    is_in_sight = best == 0 or len(" ".join(parts[: best + 1])) <= _GLANCE_CHARS
+    return text if is_in_sight else " ".join(["…", *parts[best:]])
+
+
+def asks_for_tool(operation: Operation) -> bool:
+    call = operation.detail
+    return isinstance(call, ModelCall) and call.reply is not None and bool(call.reply.tool_calls)
 
 
 def said_by_user(graph: Graph, call: str) -> str | None:

@@ -66,7 +66,7 @@
 
   function lineShape(line) {
     const d = graphLayout.pathOf(line.points);
-    const [[x, y], [u, v]] = [line.points.at(-1), line.points.findLast((point) => `${point}` !== `${line.points.at(-1)}`)];
+    const [[x, y], [u, v]] = [line.points.at(-1), line.points.at(-2)];
     const turn = (Math.atan2(y - v, x - u) * 180) / Math.PI;
     const name = line.parts[0].querySelector(".graph-ends").textContent.replace(/\s+/g, " ").trim();
     return svg(
@@ -156,21 +156,26 @@
       const width = clamp(Math.floor((this.room - left - gutters) / lanes), CARD_WIDTH);
 
       for (const card of cards) card.shape = cardShape(card, width);
-      const [last, picture] = [this.picture, svg("svg", {}, ...cards.map((card) => card.shape))];
+      const [last, picture] = [this.picture, svg("svg", { class: hasLanes ? "has-lanes" : "" }, ...cards.map((card) => card.shape))];
       this.canvas.append(picture); // Beside the last one, so that the page is never shorter than its scroll position.
       for (const card of cards) card.height = card.shape.querySelector(".graph-card").offsetHeight;
 
       this.size = graphLayout.layOut(cards, lines, { width, left, top });
+      this.size.width = Math.max(this.size.width, this.room);
       cards.forEach(placeCard);
+      for (const card of last ? cards : []) card.shape.classList.toggle("is-new", !this.things.has(card.id));
       for (const line of lines) line.shape = lineShape(line);
-      const quietFirst = lines.toSorted((a, b) => b.style.includes("left-out") - a.style.includes("left-out"));
+      const weight = ({ style }) => style.includes("to-cause") - /left-out|folded/.test(style);
+      const quietFirst = lines.toSorted((a, b) => weight(a) - weight(b));
       picture.prepend(backdrop(this.size, cards, hasLanes), ...quietFirst.map((line) => line.shape));
       picture.setAttribute("viewBox", `0 0 ${this.size.width} ${this.size.height}`);
 
       Object.assign(this, { picture, cards, lines, things: new Map([...cards, ...lines].map((it) => [it.id, it])) });
       this.scale();
       last?.remove();
-      this.choose(this.things.get(this.chosen));
+      // Newer calls may push the chosen one into a fold. Its detail stays, since someone is reading it.
+      if (this.things.has(this.chosen) || this.panel.hidden) this.choose(this.things.get(this.chosen));
+      else this.panel.querySelector(".graph-gone").hidden = false;
     }
 
     /** Whatever the change does, the reader's card stays where it is on the screen, and keeps the focus. */
@@ -232,6 +237,7 @@
         other.shape.classList.toggle("is-near", near.includes(other));
       }
       this.panel.hidden = !thing;
+      this.panel.querySelector(".graph-gone").hidden = true;
       this.fillPanel(thing?.parts ?? []);
       const hash = thing ? CHOSEN + encodeURIComponent(thing.id) : "";
       if (this.isInAddress && (thing || location.hash.startsWith(CHOSEN))) {
@@ -242,7 +248,7 @@
     }
 
     fillPanel(parts) {
-      const content = this.panel.firstElementChild;
+      const content = this.panel.querySelector(".graph-panel-content");
       if (parts.length === content.children.length && parts.every((part, n) => part.isEqualNode(content.children[n]))) return;
       const focused = [...content.querySelectorAll("a")].indexOf(document.activeElement);
       content.replaceChildren(...parts.map((part) => part.cloneNode(true)));
@@ -250,7 +256,7 @@
     }
 
     close() {
-      this.things.get(this.chosen)?.shape.focus({ preventScroll: true });
+      (this.things.get(this.chosen) ?? this.things.get(this.tabStop)).shape.focus({ preventScroll: true });
       this.choose(undefined);
     }
 
