@@ -1,6 +1,6 @@
 """The JSON API, one module for each part of the UI. A field may be added, but never renamed or removed."""
 
 from ..endpoint import ENDPOINTS as ALL
-from . import graph, status
+from . import answers, audit, feedback, graph, operations, status
 
-__all__ = ["ALL", "graph", "status"]
+__all__ = ["ALL", "answers", "audit", "feedback", "graph", "operations", "status"]
