@@ -21,7 +21,6 @@ _USES = """
     LEFT JOIN hits h ON h.search = u.source AND h.rank = u.rank
     LEFT JOIN versions v ON v.n = h.version LEFT JOIN operations w ON w.n = v.written_by
 """
-_NUMBERS = "(SELECT n FROM json_each(?) CROSS JOIN operations o ON o.id = value)"
 
 Reach = Literal["prompt", "extractor", "nothing"]
 """How far a hit got."""
@@ -97,7 +96,7 @@ class Links:
         rows = self._db.rows(
             "SELECT s.id, t.id, evidence, confidence FROM json_each(?) CROSS JOIN operations t ON t.id = value "
             "CROSS JOIN links l ON l.target = t.n CROSS JOIN operations s ON s.n = l.source "
-            f"WHERE +l.source IN {_NUMBERS}",
+            "WHERE +s.id IN (SELECT value FROM json_each(?))",
             [as_json(operations)] * 2,
         )
         return [Edge(*row) for row in rows]
@@ -142,7 +141,7 @@ class Links:
         rows = self._db.rows(
             f"SELECT kind, count(*) FROM (SELECT {far} AS n FROM links WHERE {near} = {N} UNION "
             f"SELECT {theirs} FROM hits JOIN versions v ON v.n = version WHERE {mine} = {N}) "
-            f"CROSS JOIN operations USING (n) WHERE n NOT IN {_NUMBERS} GROUP BY kind",
+            "CROSS JOIN operations o USING (n) WHERE o.id NOT IN (SELECT value FROM json_each(?)) GROUP BY kind",
             [operation, operation, as_json(but)],
         )
         return {row[0]: row[1] for row in rows}

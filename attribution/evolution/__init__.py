@@ -71,6 +71,7 @@ def evolution(
         open=took_effect,
         plumbing=plumbing,
         full=len(sketch.drawn) >= MOST_NODES,
+        notes=story.notes,
         nodes=_in_moments(cards, arrows),
         edges=sorted(arrows, key=lambda arrow: (order[arrow.target], order[arrow.source])),
     )

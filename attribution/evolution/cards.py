@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from ...model import Change, Embedding, Extraction, Micros, ModelCall, Operation, Search, Version, iso
@@ -10,7 +12,7 @@ from ..fates import FLAWS
 from ..lineage.clues import last_said
 from ..shapes import preview
 from .picture import LANES, Arrow, Fact, Folded, Lane, Node, Role
-from .sketch import Drawn, Fold, Sketch, is_operation
+from .sketch import MOST_COUNTED, Drawn, Fold, Sketch, is_operation
 from .wording import closest_message, count, from_the_point, handed_over, likeness, quote, said_by_user, sentences
 
 _LISTED = 8
@@ -89,7 +91,7 @@ def _facts(**texts: str | None) -> list[Fact]:
 
 
 def _listed(facts: Iterable[Fact], total: int) -> list[Fact]:
-    listed = [fact for fact, _ in zip(facts, range(_LISTED), strict=False)]
+    listed = list(islice(facts, _LISTED))
     return listed + _facts(And=f"{total - _LISTED:,} more" if total > _LISTED else None)
 
 
@@ -130,7 +132,7 @@ def _said(operation: Operation, text: str, about: str, **facts: str | None) -> N
 def _summary(sketch: Sketch, operation: Operation, text: str) -> Node:
     """Every version of a rolling summary begins alike, so the card says how this one differs."""
     node = _node(operation, "summarized", "memory", "Summarised", text)
-    earlier = [link.other.id for link in sketch.graph.links.into(operation.id) if link.other.kind == "summarize"]
+    earlier = [link.other.id for link in sketch.into(operation.id) if link.other.kind == "summarize"]
     if operation.ok and earlier and (before := sketch.graph.statements.text_of(earlier[-1], "summary")):
         old, new = dict.fromkeys(sentences(before)), dict.fromkeys(sentences(text))
         added, gone = [part for part in new if part not in old], [part for part in old if part not in new]
@@ -144,7 +146,7 @@ def _summary(sketch: Sketch, operation: Operation, text: str) -> Node:
 
 def _extraction(operation: Operation, extraction: Extraction, about: str) -> Node:
     candidates = sorted(extraction.candidates, key=lambda c: (c.action == "none", -likeness(about, c.text)))
-    texts = [c.text if c.action == "add" else f"{_ACTIONS[c.action]}: {c.text}" for c in candidates[:_LISTED]]
+    texts = [c.text if c.action == "add" else f"{_ACTIONS[c.action]}: {c.text}" for c in candidates[: _LISTED + 1]]
     title = "Decided" if extraction.step == "decide" else "Extracted"
     node = _node(operation, "extracted", "extracted", title, texts[0] if texts else "(nothing)")
     node.facts = _listed((Fact("Also", quote(text)) for text in texts[1:]), len(candidates) - 1)
@@ -209,6 +211,8 @@ def _unrecorded(sketch: Sketch, id: str, version: Version) -> Card:
         memory=version.memory,
         user=version.scope.user,
     )
+    returns = sketch.graph.links.returns(version.number, MOST_COUNTED)
+    node.hidden_targets = dict(Counter(kind for search, kind, _ in returns if search.id not in sketch.drawn))
     return Card(version.since, node)
 
 

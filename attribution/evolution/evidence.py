@@ -218,7 +218,7 @@ def _matched(sketch: Sketch, edge: Edge, source: Operation, target: Operation) -
 def _next_turn(sketch: Sketch, edge: Edge, source: Operation, call: ModelCall) -> _Told:
     if edge.evidence == "id":
         return "The later call names this one, or its conversation, as what it continues.", [call.completion_id]
-    if any(link.claim == PLANS and link.other.id == edge.source for link in sketch.graph.links.into(edge.target)):
+    if any(link.claim == PLANS and link.other.id == edge.source for link in sketch.into(edge.target)):
         return "This call planned the search for the same question.", []
     return "The later prompt repeats this call's reply as its history.", [preview(source)]
 

@@ -104,6 +104,8 @@ class Evolution(Struct, kw_only=True):
     plumbing: bool = False
     full: bool = False
     """The picture is as large as it may get, so no further fold opens."""
+    notes: list[str] = []
+    """What holds for the whole picture, in sentences."""
     nodes: list[Node] = []
     """Oldest first."""
     edges: list[Arrow] = []

@@ -110,6 +110,8 @@ class Sketch:
         self.drawn: dict[str, Drawn] = {}
         self.histories: list[list[Version]] = []
         self.operation: Callable[[str], Operation] = cache(graph.operations.__getitem__)
+        self.head = cache(graph.operations.head)
+        self.into, self.out_of = cache(graph.links.into), cache(graph.links.out_of)
         self.written_by = cache(graph.memories.written_by)
         self.uses_in = cache(graph.links.uses_in)
         self._series: dict[str, Series] = {}

@@ -21,6 +21,7 @@ from .wording import asks_for_tool, handed_over, likeness, said_by_user
 
 _CHANGES: tuple[Kind, ...] = ("write", "update", "delete")
 _SEARCHES: tuple[Kind, ...] = ("retrieve", "read")
+_CALLS = ("call", "calls")
 
 # How many of each are drawn before the rest is folded, chosen by eye on the demo and the benchmark's recordings.
 _USED, _LEFT_OUT, _SOURCES, _TURNS, _OUTPUTS, _ANSWERS = 3, 2, 3, 1, 4, 3
@@ -31,6 +32,7 @@ _TURNS_COMPARED = 64
 class Story:
     def __init__(self, sketch: Sketch, *, plumbing: bool) -> None:
         self._sketch, self._graph, self._plumbing = sketch, sketch.graph, plumbing
+        self.notes: list[str] = []
         self._done: set[tuple[str, object]] = set()
         self._histories: dict[tuple[Place, str], list[Version]] = {}
 
@@ -67,11 +69,14 @@ class Story:
         focus = self._sketch.add(node_of(newest[0]))
         focus.focus, focus.versions = True, [newest[0]]
         self._name(named)
-        self._version(newest[0])
-        for place, version in enumerate(newest):
-            if place == 0 or self._sketch.has_room():
-                self._version(version)
-                self._reach_of_memory(version)
+        drawn = 0
+        while drawn < len(newest) and (drawn == 0 or self._sketch.has_room()):
+            self._version(newest[drawn])
+            self._reach_of_memory(newest[drawn])
+            drawn += 1
+        if len(newest) > 1:
+            which = "Each is drawn" if drawn == len(newest) else f"The {drawn:,} that changed last are drawn"
+            self.notes.append(f"{len(newest):,} collections hold a memory with this id. {which}.")
 
     def _name(self, operations: Sequence[Operation]) -> None:
         for operation in operations:
@@ -83,7 +88,7 @@ class Story:
 
     def _step(self, id: str, about: str = "") -> None:
         """Any operation, with what led to it."""
-        kind = self._graph.operations.head(id).kind
+        kind = self._sketch.head(id).kind
         if kind in _CHANGES:
             self._change(id)
         elif kind == "summarize":
@@ -94,7 +99,7 @@ class Story:
     # Into a prompt
 
     def _prompt(self, answer: str) -> None:
-        sources = [link.other for link in reversed(self._graph.links.into(answer))]
+        sources = [link.other for link in reversed(self._sketch.into(answer))]
         searches = [head for head in sources if head.kind in _SEARCHES]
         notes = [head for head in sources if head.kind in ("summarize", "extract")]
         calls = [head for head in sources if head.kind == "generate"]
@@ -105,24 +110,24 @@ class Story:
 
         fan = partial(self._fan, target=answer, remark="that fed the prompt", anyway=1)
         fan("searches", ("search", "searches"), "retrieved", _stops(searches), search, _SOURCES)
-        fan("notes", ("call", "calls"), "extracted", _stops(notes), self._step, _USED)
+        fan("notes", _CALLS, "extracted", _stops(notes), self._step, _USED)
         if len(calls) > 1:
             fan("calls", ("model call", "model calls"), "said", _stops(calls), self._origin, _SOURCES)
         # In a loop of tool calls, what the earlier searches found is still in the prompt.
         for call in calls[:1]:
             if self._sketch.has_room() and asks_for_tool(self._sketch.operation(call.id)):
-                fed = any(link.other.kind in _SEARCHES for link in self._graph.links.into(call.id))
+                fed = any(link.other.kind in _SEARCHES for link in self._sketch.into(call.id))
                 self._sketch.add(call.id).answers |= fed
                 self._prompt(call.id)
 
     def _turns(self, answer: str) -> None:
         earlier = self._graph.links.chain(answer, "generate", MOST_COUNTED, backward=True)
-        turns = [*reversed(earlier), Stop(answer, self._graph.operations.head(answer).started_at)]
+        turns = [*reversed(earlier), Stop(answer, self._sketch.head(answer).started_at)]
         series = Series("turns", ("turn", "turns"), "earlier in this chat", "said", turns, self._origin)
         self._sketch.offer(replace(series, cut=len(earlier) == MOST_COUNTED, holds_fans=True), earlier[:_TURNS])
 
     def _hits(self, search: str, used: set[int]) -> None:
-        fed_a_prompt = any(link.other.kind == "generate" for link in self._graph.links.out_of(search))
+        fed_a_prompt = any(link.other.kind == "generate" for link in self._sketch.out_of(search))
         hits = self._graph.memories.returned_by(search)
         fan, quietly = partial(self._versions, target=search), partial(self._version, origin=False)
         if not fed_a_prompt:
@@ -140,14 +145,14 @@ class Story:
         drawn.about = drawn.about or about
         if not self._first("origin", (id, about)):
             return
-        sources = [link.other for link in reversed(self._graph.links.into(id))]
-        kind = self._graph.operations.head(id).kind
+        sources = [link.other for link in reversed(self._sketch.into(id))]
+        kind = self._sketch.head(id).kind
         if kind != "generate":
             makers = [h for h in sources if h.kind == "extract" or (h.kind == "summarize" and kind != "summarize")]
             turns = self._closest([head for head in sources if head.kind == "generate"], about)
             fan = partial(self._fan, target=id, remark="that it was made from")
             follow = partial(self._step, about=about)
-            fan("makers", ("call", "calls"), "extracted", _stops(makers), follow, 1, anyway=1)
+            fan("makers", _CALLS, "extracted", _stops(makers), follow, 1, anyway=1)
             shown = _SOURCES if drawn.focus else 0 if kind == "summarize" and not about else 1
             fan("said", ("turn", "turns"), "said", _stops(turns), follow, shown, anyway=1)
             if not makers and not turns and handed_over(self._sketch.operation(id)):
@@ -166,18 +171,16 @@ class Story:
 
     def _machinery(self, id: str, *, everything: bool) -> None:
         """Embeddings, and searches made while adding: those that failed, or all."""
-        links, kind = self._graph.links, self._graph.operations.head(id).kind
+        kind = self._sketch.head(id).kind
         kinds: tuple[Kind, ...] = ("embed", *_SEARCHES) if kind == "extract" else ("embed",)
-        before = [link.other for link in links.into(id) if link.other.kind in kinds]
+        before = [link.other for link in self._sketch.into(id) if link.other.kind in kinds]
         before = sorted((head for head in before if everything or not head.ok), key=lambda head: head.ok)
         lane: Lane = "memory" if kind in _CHANGES else "retrieved" if kind in _SEARCHES else "extracted"
         fan = partial(self._fan, shown=_SOURCES, anyway=1)
-        fan("helpers", ("call", "calls"), lane, _stops(before), self._origin, remark="made for it", target=id)
+        fan("helpers", _CALLS, lane, _stops(before), self._origin, remark="made for it", target=id)
         if kind == "extract":
-            failed = [link.other for link in links.out_of(id) if not link.other.ok]
-            fan(
-                "failed", ("call", "calls"), "memory", _stops(failed), self._sketch.add, remark="that failed", source=id
-            )
+            failed = [link.other for link in self._sketch.out_of(id) if not link.other.ok]
+            fan("failed", _CALLS, "memory", _stops(failed), self._sketch.add, remark="that failed", source=id)
 
     # A memory's versions
 
@@ -199,7 +202,7 @@ class Story:
     def _wiped(self, delete: str) -> None:
         """One call may delete a whole collection. Unless it is the centre, its other victims are only counted."""
         if self._sketch.drawn[delete].focus:
-            writers = [link.other for link in reversed(self._graph.links.into(delete)) if link.other.kind in _CHANGES]
+            writers = [link.other for link in reversed(self._sketch.into(delete)) if link.other.kind in _CHANGES]
             noun, remark = ("write", "writes"), "whose memories it deleted"
             self._fan("wiped", noun, "memory", _stops(writers), self._change, _OUTPUTS, remark=remark, target=delete)
 
@@ -242,7 +245,7 @@ class Story:
         if not self._first("summary", id):
             return
         earlier, later = (self._graph.links.chain(id, "summarize", MOST_COUNTED, backward=b) for b in (True, False))
-        versions = [*reversed(earlier), Stop(id, self._graph.operations.head(id).started_at), *later]
+        versions = [*reversed(earlier), Stop(id, self._sketch.head(id).started_at), *later]
         noun, name = ("version", "versions"), f"summaries:{versions[0].id}"
         series = Series(name, noun, "of the same summary", "memory", versions, self._sketch.add)
         self._sketch.offer(replace(series, cut=MOST_COUNTED in (len(earlier), len(later))), earlier[:1] + later[:1])
@@ -259,18 +262,18 @@ class Story:
 
         def draw(id: str) -> None:
             self._step(id)
-            if self._graph.operations.head(id).kind == "extract":
+            if self._sketch.head(id).kind == "extract":
                 self._outputs(id, self._change)
 
-        takers = [link.other for link in self._graph.links.out_of(turn)]
+        takers = [link.other for link in self._sketch.out_of(turn)]
         takers = [head for head in takers if head.kind in ("extract", "summarize", *_CHANGES)]
         if takers and (len(takers) > _OUTPUTS or any(map(is_telling, takers))):
             remark = "to remember this turn"
-            self._fan("kept", ("call", "calls"), "extracted", _stops(takers), draw, 1, remark=remark, source=turn)
+            self._fan("kept", _CALLS, "extracted", _stops(takers), draw, 1, remark=remark, source=turn)
 
     def _outputs(self, maker: str, change: Callable[[str], None]) -> None:
         def draw(id: str) -> None:
-            kind = self._graph.operations.head(id).kind
+            kind = self._sketch.head(id).kind
             if kind in _CHANGES:
                 change(id)
             else:
@@ -279,10 +282,10 @@ class Story:
                 self._outputs(id, change)
 
         if self._first("outputs", maker):
-            embeds = self._graph.operations.head(maker).kind == "embed"
+            embeds = self._sketch.head(maker).kind == "embed"
             kinds = ("extract", *_CHANGES, *(_SEARCHES if embeds else ()))
-            made = [link.other for link in self._graph.links.out_of(maker) if link.other.kind in kinds]
-            noun, remark = ("call", "calls"), "that it led to"
+            made = [link.other for link in self._sketch.out_of(maker) if link.other.kind in kinds]
+            noun, remark = _CALLS, "that it led to"
             self._fan("led", noun, "memory", _stops(made), draw, _OUTPUTS, remark=remark, source=maker, anyway=1)
 
     def _change_and_reach(self, id: str) -> None:
@@ -325,11 +328,11 @@ class Story:
         def draw(id: str) -> None:
             self._sketch.add(id).answers = True
 
-        takers = [link.other for link in reversed(self._graph.links.out_of(source))]
+        takers = [link.other for link in reversed(self._sketch.out_of(source))]
         answers = _stops(head for head in takers if head.kind == "generate")
         noun, remark = ("answer", "answers"), "that it fed"
         self._fan("fed", noun, "answered", answers, draw, shown, remark=remark, source=source, anyway=1)
-        if self._graph.operations.head(source).kind in _SEARCHES:
+        if self._sketch.head(source).kind in _SEARCHES:
             for extraction in [head for head in takers if head.kind == "extract"][:1]:
                 self._sketch.add(extraction.id)
 

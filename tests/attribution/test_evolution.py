@@ -274,6 +274,7 @@ def test_collections_that_share_an_id_are_not_joined(traffic):
     picture = evolution(traffic.graph, "1")
 
     assert (told(picture), picture.edges) == ([("Written", "User lives in Porto"), ("Written", "User has a cat")], [])
+    assert picture.notes == ["2 collections hold a memory with this id. Each is drawn."]
 
 
 def test_what_cannot_be_drawn_is_an_error(traffic):

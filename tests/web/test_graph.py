@@ -168,7 +168,7 @@ def test_new_calls_appear_and_the_reader_keeps_their_place(page, traffic):
 
     traffic.ask("ana", "What do I eat today?", "Plants.", ["diet"])
 
-    expect(page.locator(".graph-canvas")).to_contain_text("What do I eat today?", timeout=30_000)
+    expect(page.locator(".graph-canvas")).to_contain_text("What do I eat today?")
     expect(chosen).to_be_focused()
     expect(chosen).to_have_attribute("aria-pressed", "true")
     assert chosen.bounding_box()["y"] == pytest.approx(top, abs=2)
@@ -176,7 +176,7 @@ def test_new_calls_appear_and_the_reader_keeps_their_place(page, traffic):
     for n in range(3):
         traffic.ask("ana", f"What do I eat on day {n}?", "Plants.", ["diet"])
 
-    expect(page.get_by_text("This is no longer drawn")).to_be_visible(timeout=30_000)
+    expect(page.get_by_text("This is no longer drawn")).to_be_visible()
     expect(page.locator(PANEL)).to_contain_text("What do I eat, take 5?")
 
 
@@ -186,7 +186,7 @@ def test_the_first_answer_replaces_the_empty_state(page, traffic):
 
     traffic.answer("Hello?", "Hello.")
 
-    expect(page.locator(".graph-node")).to_contain_text("Hello.", timeout=30_000)
+    expect(page.locator(".graph-node")).to_contain_text("Hello.")
 
 
 def test_recorded_markup_stays_text(page, traffic):
