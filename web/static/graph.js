@@ -119,7 +119,7 @@
       this.canvas = stage.querySelector(".graph-canvas");
       this.panel = stage.querySelector(".graph-panel");
       this.isInAddress = this.section.hasAttribute("data-own-page");
-      this.chosen = this.isInAddress && location.hash.startsWith(CHOSEN) ? new URLSearchParams(location.hash.slice(1)).get("chosen") : null;
+      this.chosen = this.isInAddress ? new URLSearchParams(location.hash.slice(1)).get("chosen") : null;
 
       const zoom = this.section.querySelector(".graph-zoom");
       stage.hidden = zoom.hidden = this.list.open = false;
@@ -156,7 +156,8 @@
       const width = clamp(Math.floor((this.room - left - gutters) / lanes), CARD_WIDTH);
 
       for (const card of cards) card.shape = cardShape(card, width);
-      const [last, picture] = [this.picture, svg("svg", { class: hasLanes ? "has-lanes" : "" }, ...cards.map((card) => card.shape))];
+      const last = this.picture;
+      const picture = svg("svg", { class: hasLanes ? "has-lanes" : "" }, ...cards.map((card) => card.shape));
       this.canvas.append(picture); // Beside the last one, so that the page is never shorter than its scroll position.
       for (const card of cards) card.height = card.shape.querySelector(".graph-card").offsetHeight;
 
@@ -183,7 +184,8 @@
       const topOf = (thing) => thing.shape.getBoundingClientRect().top;
       const before = this.things;
       const focused = this.canvas.contains(document.activeElement) && this.thingAt(document.activeElement);
-      const inSight = [focused, before.get(this.chosen), ...this.cards].filter((it) => it && topOf(it) > 0 && topOf(it) < innerHeight);
+      const isInSight = (thing) => thing && topOf(thing) > 0 && topOf(thing) < innerHeight;
+      const inSight = [focused, before.get(this.chosen), ...this.cards].filter(isInSight);
       const tops = scrollY > 0 ? new Map(inSight.map((thing) => [thing.id, topOf(thing)])) : new Map();
 
       change();
@@ -249,7 +251,8 @@
 
     fillPanel(parts) {
       const content = this.panel.querySelector(".graph-panel-content");
-      if (parts.length === content.children.length && parts.every((part, n) => part.isEqualNode(content.children[n]))) return;
+      const isShown = (part, n) => part.isEqualNode(content.children[n]);
+      if (parts.length === content.children.length && parts.every(isShown)) return;
       const focused = [...content.querySelectorAll("a")].indexOf(document.activeElement);
       content.replaceChildren(...parts.map((part) => part.cloneNode(true)));
       content.querySelectorAll("a")[focused]?.focus({ preventScroll: true });

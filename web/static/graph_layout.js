@@ -39,7 +39,8 @@ const graphLayout = (() => {
 
   /** Like lines share a trunk at the end where more of them meet. Each has its mark at its other end. */
   function bundle(routes) {
-    const trunkAt = (end, route) => `${end} ${route[end].id} ${route.gutter} ${route.line.style} ${route.line.to === route.right}`;
+    const kindOf = ({ line, gutter, right }) => `${gutter} ${line.style} ${line.to === right}`;
+    const trunkAt = (end, route) => `${end} ${route[end].id} ${kindOf(route)}`;
     const leaving = routes.filter((route) => route.left.row !== route.right.row);
     const company = (end, route) => leaving.filter((other) => trunkAt(end, other) === trunkAt(end, route)).length;
     for (const route of routes) {
@@ -146,7 +147,9 @@ const graphLayout = (() => {
     const points = [[side, start], [side + 5, start], [side + 5, bends[0]]];
     const turn = (x, y) => points.push([x, points.at(-1)[1]], [x, y]);
     // Bends alternate: one in each gutter, one in each lane that is crossed.
-    for (let lane = left.lane + 1; lane <= gutter; lane++) turn(xs[lane] - ARROW_ROOM / 2, bends[2 * (lane - left.lane) - 1]);
+    for (let lane = left.lane + 1; lane <= gutter; lane++) {
+      turn(xs[lane] - ARROW_ROOM / 2, bends[2 * (lane - left.lane) - 1]);
+    }
     turn(xs[gutter] + width + MARK.width + TRACK_GAP * (track + 1), entry);
     const [end, outward] = right.lane === left.lane ? [side, 1] : [right.x, -1];
     points.push([end, entry]);
@@ -156,9 +159,10 @@ const graphLayout = (() => {
   /** Where lines crowd into one side of a card, a mark moves to the nearest free spot on its own line. */
   function spreadMarks(lines, cards, width) {
     const placed = [];
-    const isFree = ([x, y]) =>
-      placed.every(([u, v]) => Math.abs(u - x) >= MARK.width - 4 || Math.abs(v - y) >= MARK.height - 2) &&
-      cards.every((card) => Math.abs(x - card.x - width / 2) > (width + MARK.width) / 2 || Math.abs(y - middle(card)) > card.height / 2 + 4);
+    const isClearOf = ([x, y], [u, v], across, down) => Math.abs(u - x) >= across || Math.abs(v - y) >= down;
+    const isFree = (spot) =>
+      placed.every((mark) => isClearOf(spot, mark, MARK.width - 4, MARK.height - 2)) &&
+      cards.every((it) => isClearOf(spot, [it.x + width / 2, middle(it)], (width + MARK.width) / 2, it.height / 2 + 4));
     for (const line of lines) {
       const nearestFirst = (a, b) => distance(a, line.mark) - distance(b, line.mark);
       if (!isFree(line.mark)) line.mark = spotsOn(line.points).sort(nearestFirst).find(isFree) ?? line.mark;
