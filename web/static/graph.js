@@ -3,9 +3,9 @@
 (() => {
   "use strict";
 
-  const ONE_LANE_BELOW = 720; // On a phone, lanes would be too small to read.
+  const PHONE_WIDTH = 520; // Below this, or where lanes would be too small to read, there is one column.
   const CARD_WIDTH = { least: 158, most: 290 };
-  const ZOOM = { least: 0.25, readable: 0.75, most: 2, step: 1.25 };
+  const ZOOM = { least: 0.25, readable: 0.66, most: 2, step: 1.25 };
   const TIMES_WIDTH = 98;
   const HEAD_HEIGHT = 34;
   const CHOSEN = "#chosen=";
@@ -21,10 +21,12 @@
 
   // Reading the list
 
+  const placesIn = (list) => [...new Set([...list.children].map((item) => item.dataset.place))].sort();
+  const narrowest = (list) => TIMES_WIDTH + placesIn(list).length * (CARD_WIDTH.least + graphLayout.GUTTER);
+
   function read(list, hasLanes) {
-    const items = [...list.querySelectorAll("[data-node]")];
-    const places = [...new Set(items.map((item) => item.dataset.place))].sort();
-    const cards = items.map((item) => ({
+    const places = placesIn(list);
+    const cards = [...list.children].map((item) => ({
       id: item.dataset.node,
       at: item.dataset.at,
       lane: hasLanes ? places.indexOf(item.dataset.place) : 0,
@@ -149,7 +151,7 @@
     }
 
     draw() {
-      const hasLanes = this.room >= ONE_LANE_BELOW;
+      const hasLanes = this.room >= Math.max(ZOOM.readable * narrowest(this.source), PHONE_WIDTH);
       const { cards, lines, lanes } = read(this.source, hasLanes);
       const [left, top] = hasLanes ? [TIMES_WIDTH, HEAD_HEIGHT] : [10, 0];
       const gutters = hasLanes ? (lanes - 1) * graphLayout.GUTTER + 28 : graphLayout.GUTTER + 21;
