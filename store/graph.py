@@ -19,6 +19,7 @@ from .memories import Memories
 from .operations import Operations
 from .statements import Statements
 from .survey import Survey
+from .timelines import Timelines
 
 _CACHE_KIB = 24_000
 
@@ -44,6 +45,7 @@ class Graph:
         self.answers = Answers(db)
         self.links = Links(db)
         self.memories = Memories(db)
+        self.timelines = Timelines(db)
         self.statements = Statements(db)
         self.extensions = Extensions(db, journal.path)
         self.survey = Survey(db, journal.path)
