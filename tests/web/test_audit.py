@@ -36,5 +36,6 @@ def test_recorded_markup_stays_text_in_the_file(traffic, api, browser, tmp_path)
     with watched_page(browser, file.as_uri()) as audit:
         audit.goto(file.as_uri())
         expect(audit.locator(".reply")).to_have_text(f"Hornets. {HOSTILE_SHOWN}")
+        expect(audit.locator("svg path").first).to_be_attached()  # The graph's script ran under the file's policy.
         expect(audit.locator("img")).to_have_count(0)
     assert not {"\x1b", "\u202e"} & set(file.read_text())

@@ -9,7 +9,7 @@ from ...errors import InputError
 from ...model import iso, now
 from ..endpoint import endpoint
 from ..site import Site
-from . import answers, operations
+from . import answers, graph, operations
 from .parameters import Backward, Claim, Evidence, Expected, Named, Whose
 
 
@@ -19,6 +19,7 @@ class Audit(TypedDict):
     answer: answers.Answer
     prompt: answers.Prompt
     cause: operations.Inspection | None
+    graph: graph.EvolutionGraph
     made_at: str
     memtap: str
 
@@ -46,10 +47,12 @@ def audit(
     if (verdict := answer["verdict"]) is None:
         return audit(site, operation=operation, user=user, backward=True)
     id, cause = verdict["answer"]["id"], verdict["cause"] and verdict["cause"]["id"]
+    steps = tuple(step["operation"]["id"] for step in verdict["steps"] if step["operation"])
     return {
         "answer": answer,
         "prompt": answers.prompt(site, operation=id, whole=True),
         "cause": operations.operation(site, operation=cause, whole=True) if cause and cause != id else None,
+        "graph": graph.graph(site, operation=id, show=steps, cause=cause),
         "made_at": iso(now()),
         "memtap": __version__,
     }
