@@ -79,7 +79,9 @@ POPULATIONS = {
     "1 user, 200 calls": Population(1, 200),
     "8 users, 400": Population(8, 400),
     "25 users, 1,200": Population(25, 1200),
+    "40 users, 2,000": Population(40, 2000),
     "Short visits, 800": Population(10, 800, stay=12),
+    "Short visits, 2,000": Population(10, 2000, stay=12),
 }
 
 
