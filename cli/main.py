@@ -25,6 +25,7 @@ _COMMANDS = {
     "trace": "browse",
     "impact": "browse",
     "beliefs": "browse",
+    "export": "export",
     "doctor": "doctor",
     "status": "upkeep",
     "rebuild": "upkeep",

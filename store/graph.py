@@ -18,6 +18,7 @@ from .memories import Memories
 from .operations import Operations
 from .statements import Statements
 from .survey import Survey
+from .sweep import Sweep
 
 _CACHE_KIB = 24_000
 
@@ -44,6 +45,7 @@ class Graph:
         self.memories = Memories(db)
         self.statements = Statements(db)
         self.extensions = Extensions(db, journal.path)
+        self.sweep = Sweep(db)
         self.survey = Survey(db, journal.path)
         self.census = Census(db, journal.path)
         try:

@@ -1,0 +1,67 @@
+"""Files that appear whole or not at all, that only their owner can read, and that never take a recording's place."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from ..errors import InputError
+
+_BESIDE_A_JOURNAL = r"(\.(graph|lock|mappings|rulings|feedback|follow)\b.*)?(-wal|-shm|-journal)?(/.*)?"
+_SQLITE = b"SQLite format 3\0"
+
+
+@contextmanager
+def whole_file(path: Path) -> Generator[BinaryIO]:
+    """A link is followed. A pipe or a device cannot be replaced, so it is written as it is."""
+    try:
+        if path.exists() and not path.is_file():
+            with path.open("wb") as stream:
+                yield stream
+        else:
+            with _replacing(Path(os.path.realpath(path))) as file:
+                yield file
+    except BrokenPipeError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist. Create it first.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+@contextmanager
+def _replacing(path: Path) -> Generator[BinaryIO]:
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".memtap-", suffix=".part")
+    try:
+        with open(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    except BaseException:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+        raise
+
+
+def protect_recording(path: Path, db: Path) -> None:
+    """Raises if the path is one of the recording's files, be it one that is not there yet, or is any database."""
+    target = os.path.realpath(path)
+    # SQLite names its side files after the link's target, and memtap after the link.
+    for journal in (os.path.realpath(db), os.path.join(os.path.realpath(db.parent), db.name)):
+        if re.fullmatch(re.escape(journal) + _BESIDE_A_JOURNAL, target, re.IGNORECASE):
+            raise InputError(f"{path} is one of the recording's own files. Choose another name.")
+    if _is_database(target):
+        raise InputError(f"{path} is a database, which memtap does not write over. Choose another name.")
+
+
+def _is_database(path: str) -> bool:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return file.read(len(_SQLITE)) == _SQLITE
+    return False
