@@ -15,7 +15,7 @@ _UNRULY = "\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
 """Legal in JSON and XML, but these end a line, start an escape sequence or reorder text."""
 
 _FORBIDDEN = re.compile(f"[{_NOT_IN_XML}]")
-_INVISIBLE = re.compile(f"[{_NOT_IN_XML}{_UNRULY}]")
+_INVISIBLE = re.compile(f"[\r{_NOT_IN_XML}{_UNRULY}]")
 _XML_SPECIAL = re.compile(f"[&<>\r{_UNRULY}]")
 _JSON_SPECIAL = re.compile(f"[{_UNRULY}]")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
@@ -37,7 +37,7 @@ def as_xml(text: str) -> str:
 
 def visible(text: str) -> str:
     """For a tool that prints values as they are."""
-    return _INVISIBLE.sub(_spelled_out, text)
+    return _INVISIBLE.sub(_spelled_out, text.replace("\r\n", "\n"))
 
 
 def memory_name(version: VersionName) -> str:
