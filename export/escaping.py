@@ -2,42 +2,32 @@
 
 from __future__ import annotations
 
-import re
+import html
 from urllib.parse import quote
 
 import msgspec
 
+from ..controls import printable, printable_json
 from ..store.sweep import VersionName
 from ..text import key
-
-_NOT_IN_XML = "\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff"
-_UNRULY = "\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
-"""Legal in JSON and XML, but these end a line, start an escape sequence or reorder text."""
-
-_FORBIDDEN = re.compile(f"[{_NOT_IN_XML}]")
-_INVISIBLE = re.compile(f"[\r{_NOT_IN_XML}{_UNRULY}]")
-_XML_SPECIAL = re.compile(f"[&<>\r{_UNRULY}]")
-_JSON_SPECIAL = re.compile(f"[{_UNRULY}]")
-_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
 def as_json(value: object) -> bytes:
     """On one line, with every character kept. A number that is not finite becomes null."""
     data = msgspec.json.encode(value)
-    if data.isascii() and b"\x7f" not in data:
+    if data.isascii() and b"\x7f" not in data:  # Several times quicker than the search for what to escape.
         return data
-    return _JSON_SPECIAL.sub(lambda match: f"\\u{ord(match[0]):04x}", data.decode()).encode()
-
-
-def as_xml(text: str) -> str:
-    """An element's content. What XML forbids even as a reference is spelled out, as in `\\x1b`."""
-    legal = _FORBIDDEN.sub(_spelled_out, text)
-    return _XML_SPECIAL.sub(lambda match: _ENTITIES.get(match[0]) or f"&#{ord(match[0])};", legal)
+    return printable_json(data.decode()).encode()
 
 
 def visible(text: str) -> str:
-    """For a tool that prints values as they are."""
-    return _INVISIBLE.sub(_spelled_out, text.replace("\r\n", "\n"))
+    """With control characters spelled out, as in `\\x1b`, and all else that XML forbids even as a reference."""
+    return printable(text.replace("\r\n", "\n")).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")
+
+
+def as_xml(text: str) -> str:
+    """An element's content."""
+    return html.escape(visible(text), quote=False)
 
 
 def memory_name(version: VersionName) -> str:
@@ -48,7 +38,3 @@ def memory_name(version: VersionName) -> str:
 
 def version_id(version: VersionName) -> str:
     return f"{memory_name(version)}@{version.ordinal}"
-
-
-def _spelled_out(match: re.Match[str]) -> str:
-    return match[0].encode("unicode_escape").decode()

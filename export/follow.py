@@ -91,11 +91,11 @@ class Follower:
             with whole_file(self._file) as file:
                 file.write(msgspec.json.encode(reached) + b"\n")
             self._saved = reached
-        return round_.cut_short or (behind and reached != before)
+        return round_.cut_short or round_.is_full or (behind and reached != before)
 
 
 class _Round:
-    """About one batch of spans, from one snapshot."""
+    """About one batch of spans, from one snapshot: first of the operations that were held, then of new ones."""
 
     def __init__(self, excerpt: Excerpt, settle: Micros, limit: int) -> None:
         self._excerpt, self._graph, self._tracer = excerpt, excerpt.graph, otlp.Tracer(excerpt)
@@ -108,12 +108,14 @@ class _Round:
     def advance(self, checkpoint: Checkpoint) -> Checkpoint:
         sweep = self._graph.sweep
         waiting = (self._graph.operations.head(id) for id in checkpoint.held if sweep.row_of(id))
-        held = [head.id for head in waiting if self._is_full() or not self._take(head)]
+        held = [head.id for head in waiting if self.is_full or not self._take(head)]
         # Not yet narrowed by scope, since an operation may learn its user while it waits.
         new = sweep.heads(Selection(since=checkpoint.since), self._row_of(checkpoint))
         for count, head in enumerate(new):
-            self.cut_short |= count == _ROUND
-            if head.ended_at > self._settled or self._is_full():
+            if head.ended_at > self._settled:
+                break
+            if count == _ROUND or self.is_full:
+                self.cut_short = True
                 break
             if not self._take(head):
                 held.append(head.id)
@@ -127,9 +129,9 @@ class _Round:
         sweep = self._graph.sweep
         return sweep.row_of(checkpoint.last) or sweep.row_before(checkpoint.last_ended_at - _OVERLAP)
 
-    def _is_full(self) -> bool:
-        self.cut_short |= len(self.spans) >= self._limit or self._size >= otlp.BATCH_BYTES
-        return self.cut_short
+    @property
+    def is_full(self) -> bool:
+        return len(self.spans) >= self._limit or self._size >= otlp.BATCH_BYTES
 
     def _take(self, head: Head) -> bool:
         """Returns False if the operation must wait."""

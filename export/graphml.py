@@ -83,16 +83,17 @@ def _hits(excerpt: Excerpt, operation: str) -> Iterator[str]:
 
 
 def _node(node: str, labels: str, values: Mapping[str, object]) -> str:
-    return f'<node id="{node}" labels="{labels}">{_data(_NODE_KEYS, {**values, "labels": labels})}</node>'
+    return f'<node id="{node}" labels="{labels}">{_data(_NODE_KEYS, {"labels": labels, **values})}</node>'
 
 
 def _edge(source: str, label: str, target: str, **values: object) -> str:
-    data = _data(_EDGE_KEYS, {**values, "label": label})
+    data = _data(_EDGE_KEYS, {"label": label, **values})
     return f'<edge source="{source}" target="{target}" label="{label}">{data}</edge>'
 
 
 def _data(keys: Mapping[str, str], values: Mapping[str, object]) -> str:
-    return "".join(f'<data key="{name}">{text}</data>' for name in keys if (text := _spelled(values.get(name))))
+    texts = ((name, _spelled(value)) for name, value in values.items() if name in keys)
+    return "".join(f'<data key="{name}">{text}</data>' for name, text in texts if text)
 
 
 def _spelled(value: object) -> str:

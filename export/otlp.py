@@ -18,6 +18,7 @@ from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from .. import __version__
+from ..attribution.turns import turn_shape
 from ..model import Operation
 from ..store import Head
 from . import attributes
@@ -100,7 +101,7 @@ class Tracer:
         return span
 
     def _root(self, group: Group, first: Operation) -> Span:
-        """It takes the input of the anchor, and the outcome of the last model call."""
+        """It shows what went into the anchor, and what came of the last call of the same kind."""
         anchor = self.groups.anchor(group.anchor)
         calls = [member for member in group.members if member.kind == first.kind]
         last = self._graph.operations[calls[-1].id]
@@ -114,7 +115,12 @@ class Tracer:
             end_time_unix_nano=group.ended_at * 1000,
             status=_status(last),
         )
-        about = {"openinference.span.kind": "CHAIN", "input.value": input_of(first), "output.value": output_of(last)}
+        asked = first.kind == "generate" and turn_shape(self._graph, first)["question"]
+        about = {
+            "openinference.span.kind": "CHAIN",
+            "input.value": asked or input_of(first),
+            "output.value": output_of(last),
+        }
         _fill(span.attributes, {**about, **attributes.of_scope(first)})
         return span
 

@@ -1,6 +1,6 @@
 """Sends a recording to a real Phoenix on loopback, and compares what its API gives back with the JSON Lines export.
 
-python -m venv /tmp/phoenix && /tmp/phoenix/bin/pip install arize-phoenix
+python -m venv /tmp/phoenix && /tmp/phoenix/bin/pip install arize-phoenix 'opentelemetry-sdk<1.45'
 .venv/bin/python scripts/check_phoenix.py /tmp/phoenix/bin/python --db memtap.db [--screenshots FOLDER]
 """
 
@@ -157,19 +157,21 @@ def take_screenshots(api: httpx.Client, spans: list[Json], folder: Path) -> None
     from playwright.sync_api import sync_playwright
 
     project = api.get("/v1/projects/memtap").json()["data"]["id"]
-    pages = {"traces": f"/projects/{project}/traces"}
-    for kind in ("RETRIEVER", "LLM"):
+    pages = {"traces": (f"/projects/{project}/traces", "latency")}
+    for kind, heading in (("RETRIEVER", "Documents"), ("LLM", "assistant")):
         richest = max((s for s in spans if s["span_kind"] == kind), key=lambda s: len(s["attributes"]), default=None)
         if richest:
             trace = richest["context"]["trace_id"]
-            pages[kind.lower()] = f"/projects/{project}/traces/{trace}?selectedSpanNodeId={richest['id']}"
+            pages[kind.lower()] = f"/projects/{project}/traces/{trace}?selectedSpanNodeId={richest['id']}", heading
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1600, "height": 1000})
+        page = browser.new_page(viewport={"width": 1600, "height": 1000}, locale="en-US")
+        page.on("pageerror", lambda error: print(f"Phoenix's page failed: {error}", file=sys.stderr))
         page.set_default_timeout(120_000)
         page.route(lambda url: not url.startswith(str(api.base_url)), lambda route: route.abort())
-        for name, path in pages.items():
-            page.goto(str(api.base_url.join(path)), wait_until="networkidle")
+        for name, (path, heading) in pages.items():
+            page.goto(str(api.base_url.join(path)))
+            page.get_by_text(heading).first.wait_for()
             page.wait_for_timeout(5000)
             page.screenshot(path=folder / f"{name}.png")
 

@@ -75,8 +75,8 @@ def test_json_lines_keep_every_character(hostile):
     assert [(hit["text"], hit["score"]) for hit in search["hits"]] == [(RECORDED, None)]
 
 
-def test_graphml_spells_out_only_what_xml_forbids(hostile):
-    spelled = RECORDED.replace("\x00", r"\x00").replace("\x1b", r"\x1b").replace("\uffff", r"\uffff")
+def test_graphml_spells_out_control_characters(hostile):
+    spelled = r'</data>]]><script>&amp;" \x00\x1b[2J\r\x7f\x85\x9b\u2028\u202e\uffff' + " \ufffd é😀"
     graph = in_networkx(hostile)
     [memory] = (node for _, node in graph.nodes(data=True) if node["kind"] == "memory")
     assert (len(graph), memory["text"]) == (4, spelled)

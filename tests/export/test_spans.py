@@ -43,6 +43,13 @@ def test_an_add_is_apart_from_the_turn_that_it_remembers_and_so_is_the_next_turn
     assert [name for name, _ in traces(spans(db))] == ["turn", "add", "turn"]
 
 
+def test_a_turn_shows_the_question_without_the_template_around_it(db, traffic):
+    traffic.stores["home"] = ("Lives in Lisbon, near the river", "ada")
+    traffic.search("ada", "Where do I live?", ["home"])
+    traffic.chat(said("Context:\nLives in Lisbon, near the river\n\nQuestion: Where do I live?"), "In Lisbon.")
+    assert [values(span)["input.value"] for span in spans(db) if span.name == "turn"] == ["Where do I live?"]
+
+
 def test_a_tool_call_and_its_search_are_in_the_turn(db, traffic):
     traffic.stores["home"] = ("Lives in Lisbon, near the river", "ada")
     asked = [Message("user", "Where do I live?")]
