@@ -99,7 +99,7 @@ class _Round:
 
     def __init__(self, excerpt: Excerpt, settle: Micros, limit: int) -> None:
         self._excerpt, self._graph, self._tracer = excerpt, excerpt.graph, otlp.Tracer(excerpt)
-        present = min(now(), excerpt.recording.complete_until())
+        self._present = present = min(now(), excerpt.recording.complete_until())
         self._settled, self._overdue = present - settle, present - settle * _UNFINISHED
         self._limit, self._size = limit, 0
         self.spans: list[Span] = []
@@ -107,6 +107,8 @@ class _Round:
 
     def advance(self, checkpoint: Checkpoint) -> Checkpoint:
         sweep = self._graph.sweep
+        if self._present < checkpoint.last_ended_at:
+            return checkpoint  # The graph is being derived anew, and has not got this far.
         waiting = (self._graph.operations.head(id) for id in checkpoint.held if sweep.row_of(id))
         held = [head.id for head in waiting if self.is_full or not self._take(head)]
         # Not yet narrowed by scope, since an operation may learn its user while it waits.

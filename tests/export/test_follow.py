@@ -14,6 +14,7 @@ from memtap.store import Recording
 from memtap.store.sweep import Selection
 
 from tests.export.support import HANG_UP, by_operation, error_of, exported, run, spans_in, traces, values
+from tests.interceptors.wire import exchange
 from tests.support.journalled import answer, append
 from tests.support.proxy import MEMTAP
 from tests.support.traffic import said
@@ -110,6 +111,21 @@ def test_a_place_that_left_the_graph_is_found_by_its_time(db, story, traffic, re
     catch_up()
     assert later in by_operation(receiver.spans)
     assert story.home not in by_operation(receiver.spans)
+
+
+def test_a_graph_that_is_derived_anew_makes_it_neither_skip_nor_repeat(db, traffic, receiver, catch_up):
+    embedding = {"data": [{"index": 0, "embedding": [0.5]}]}
+    append(db, exchange("POST /v1/embeddings", {"input": "Feeds nothing"}, embedding), answer("One?", "1"))
+    traffic.wait(60)
+    rebuild(traffic.recording)
+    catch_up()
+    assert [name for name, _ in traces(receiver.spans)] == ["turn"]
+    traffic.graph.clear()
+    catch_up()
+    rebuild(traffic.recording)
+    traffic.wait(300)
+    catch_up()
+    assert_got_each_span_once(receiver, db)
 
 
 def test_a_file_that_is_no_checkpoint_is_left_alone(db, traffic, receiver, tmp_path):
