@@ -157,23 +157,19 @@ def take_screenshots(api: httpx.Client, spans: list[Json], folder: Path) -> None
     from playwright.sync_api import sync_playwright
 
     project = api.get("/v1/projects/memtap").json()["data"]["id"]
-    pages = {"traces": (f"/projects/{project}/traces", "latency")}
-    for kind, heading in (("RETRIEVER", "Documents"), ("LLM", "assistant")):
-        richest = max((s for s in spans if s["span_kind"] == kind), key=lambda s: len(s["attributes"]), default=None)
-        if richest:
-            trace = richest["context"]["trace_id"]
-            pages[kind.lower()] = f"/projects/{project}/traces/{trace}?selectedSpanNodeId={richest['id']}", heading
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1600, "height": 1000}, locale="en-US")
         page.on("pageerror", lambda error: print(f"Phoenix's page failed: {error}", file=sys.stderr))
         page.set_default_timeout(120_000)
         page.route(lambda url: not url.startswith(str(api.base_url)), lambda route: route.abort())
-        for name, (path, heading) in pages.items():
-            page.goto(str(api.base_url.join(path)))
-            page.get_by_text(heading).first.wait_for()
-            page.wait_for_timeout(5000)
-            page.screenshot(path=folder / f"{name}.png")
+        for kind, heading in (("RETRIEVER", "Documents"), ("LLM", "Messages")):
+            of_kind = (span for span in spans if span["span_kind"] == kind)
+            if span := max(of_kind, key=lambda span: len(span["attributes"]), default=None):
+                path = f"/projects/{project}/traces/{span['context']['trace_id']}?selectedSpanNodeId={span['id']}"
+                page.goto(str(api.base_url.join(path)))
+                page.get_by_text(heading).filter(visible=True).first.wait_for()
+                page.screenshot(path=folder / f"{kind.lower()}.png")
 
 
 if __name__ == "__main__":
