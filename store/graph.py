@@ -20,6 +20,7 @@ from .operations import Operations
 from .statements import Statements
 from .survey import Survey
 from .sweep import Sweep
+from .timelines import Timelines
 
 _CACHE_KIB = 24_000
 
@@ -45,6 +46,7 @@ class Graph:
         self.answers = Answers(db)
         self.links = Links(db)
         self.memories = Memories(db)
+        self.timelines = Timelines(db)
         self.statements = Statements(db)
         self.extensions = Extensions(db, journal.path)
         self.sweep = Sweep(db)
