@@ -180,7 +180,7 @@ def _follow(
         file = _outside(wanted.db, checkpoint) if checkpoint else default_checkpoint(wanted.db, sender, wanted.scope)
         with wanted.excerpt() as excerpt:
             follower = Follower(sender, excerpt.selection, file, settle=settle * SECOND, batch_size=batch_size)
-        with _on_signals(stop.ask, signal.SIGINT, signal.SIGTERM), suppress(_StoppedError):
+        with _on_signals(stop.ask, signal.SIGINT, signal.SIGTERM), suppress(KeyboardInterrupt):
             place = "Going on from" if follower.resumes else "The place is kept in"
             _say(f"Sending to {sender.endpoint} until Ctrl-C. {place} {file}.")
             follower.run(opened, stop.pause)
@@ -206,28 +206,26 @@ def _counting(excerpt: Excerpt, *, shown: bool = True) -> Generator[int]:
         yield count
 
 
-class _StoppedError(Exception):
-    pass
-
-
 class _Stop:
-    """Ends the work at its next pause, so that a request under way is answered and counted. Asked twice, at once."""
+    """Ends the work at its next pause, so that a request under way is answered and counted."""
 
     def __init__(self) -> None:
-        self._asked = False
+        self._asked_at: float | None = None
 
     def ask(self) -> None:
-        if self._asked:
+        """Asked again later, it does not wait. Two signals at once are one, from a parent that passed it on."""
+        if self._asked_at is None:
+            self._asked_at = time.monotonic()
+        elif time.monotonic() - self._asked_at > 1:
             raise KeyboardInterrupt
-        self._asked = True
 
     def pause(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while not self._asked:
+        while self._asked_at is None:
             if (left := deadline - time.monotonic()) <= 0:
                 return
             time.sleep(min(left, 0.1))
-        raise _StoppedError
+        raise KeyboardInterrupt
 
 
 @contextmanager
