@@ -61,7 +61,7 @@ class _Wanted:
 
 @click.command()
 @click.argument("op", required=False)
-@click.option("--format", "format_", type=click.Choice(list(_FORMATS), case_sensitive=False), required=True)
+@click.option("--format", "format_", type=click.Choice([*_FORMATS, "html"], case_sensitive=False), required=True)
 @click.option(
     "--output", "-o", metavar="FILE", help="Write this file, whole or not at all.  [default: standard output]"
 )
@@ -69,6 +69,9 @@ class _Wanted:
 @click.option("--agent", metavar="ID")
 @click.option("--session", metavar="ID")
 @click.option("--since", metavar="TIME", help="An ISO 8601 time, an age such as 15m, or an operation's id.")
+@click.option("--expected", metavar="TEXT", help="For html: what the answer should have said.")
+@click.option("--evidence", metavar="TEXT", help="For html: the words in which the user gave the fact.")
+@click.option("--claim", metavar="TEXT", help="For html: the wrong part of the answer.")
 @click.option("--endpoint", metavar="URL", help="Send OTLP to this receiver, with OTEL_EXPORTER_OTLP_HEADERS.")
 @click.option("--send", is_flag=True, help="Send OTLP to OTEL_EXPORTER_OTLP_ENDPOINT.")
 @click.option("--follow", is_flag=True, help="Keep sending as calls are recorded, from where the last run stopped.")
@@ -100,13 +103,22 @@ def export(
     checkpoint: str | None,
     batch_size: int | None,
     as_json: bool,
+    **asked: str | None,
 ) -> None:
     """Write the graph for other tools, or send it to an OpenTelemetry receiver.
 
-    With OP, only that operation and all that flowed into it.
+    With OP, only that operation and all that flowed into it. The format html is an audit of the
+    answer OP, to attach to a ticket.
     """
     sends, prints = send or follow or endpoint is not None, output is None or output in _STANDARD_OUTPUT
+    audits, is_asked = format_ == "html", any(text is not None for text in asked.values())
     for wrong, message in (
+        (audits and op is None, "An audit is of one answer. Give its id, or `last`."),
+        (
+            audits and any((agent, session, since)),
+            "An audit is of one answer. Leave out --agent, --session and --since.",
+        ),
+        (is_asked and not audits, "--expected, --evidence and --claim need --format html."),
         (sends and format_ != "otlp", "Only OTLP can be sent. Give --format otlp, or write a file with --output."),
         (sends and output is not None, "Give --output to write a file, or --endpoint to send, but not both."),
         (follow and op is not None, "An operation's trace does not grow. Leave out OP or --follow."),
@@ -123,6 +135,8 @@ def export(
         report = _follow(wanted, endpoint, batch_size, _SETTLE_SECONDS if settle is None else settle, checkpoint)
     elif sends:
         report = _send(wanted, endpoint, batch_size)
+    elif audits:
+        report = _audit(settings, None if prints else output, operation=op, user=user, **asked)
     else:
         report = _write(wanted, format_, None if prints else output)
     if as_json:
@@ -133,17 +147,34 @@ def export(
 
 def _write(wanted: _Wanted, format_: str, output: str | None) -> dict[str, object]:
     write: Callable[[Excerpt, BinaryIO], None] = import_module(_FORMATS[format_], __package__).write
-    destination = nullcontext(sys.stdout.buffer) if output is None else whole_file(_outside(wanted.db, output))
-    # Leaving by an exception takes the unfinished file away.
-    with _on_signals(lambda: sys.exit(128 + signal.SIGTERM), signal.SIGTERM), destination as out:
+    with _destination(wanted.db, output) as out:
         if format_ in _BINARY and out.isatty():
             raise InputError(f"{format_} is binary, and this is a terminal. Give --output FILE or --endpoint URL.")
         with wanted.excerpt() as excerpt, _counting(excerpt, shown=not out.isatty()) as count:
             write(excerpt, out)
-        out.flush()
     if output is not None:
         _say(f"Wrote {_many(count, 'operation')} to {output}.")
     return {"to": output, "operations": count}
+
+
+def _audit(settings: Settings, output: str | None, **asked: str | None) -> dict[str, object]:
+    from ..web.audit import audit_page
+    from .ui import web_options
+
+    with _destination(settings.db, output) as out, open_recording(settings.db):
+        out.write(audit_page(web_options(settings), **asked).encode())
+    if output is not None:
+        _say(f"Wrote the audit to {output}.")
+    return {"to": output}
+
+
+@contextmanager
+def _destination(db: Path, output: str | None) -> Generator[BinaryIO]:
+    destination = nullcontext(sys.stdout.buffer) if output is None else whole_file(_outside(db, output))
+    # Leaving by an exception takes the unfinished file away.
+    with _on_signals(lambda: sys.exit(128 + signal.SIGTERM), signal.SIGTERM), destination as out:
+        yield out
+        out.flush()
 
 
 def _send(wanted: _Wanted, url: str | None, batch_size: int) -> dict[str, object]:

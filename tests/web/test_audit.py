@@ -1,5 +1,7 @@
 """The audit: one file that tells the whole story where there is no memtap."""
 
+from click.testing import CliRunner
+from memtap.cli.main import cli
 from playwright.sync_api import expect
 
 from tests.support.web import HOSTILE_SHOWN, watched_page
@@ -20,6 +22,25 @@ def test_the_audit_is_downloaded_and_reads_from_a_file(traffic, page, browser, t
         expect(audit.locator(".messages .from-memory")).to_have_text("User inherited $40,000")
         expect(audit.locator(".strip")).to_have_css("display", "grid")
         expect(audit.locator("a[href^='/'], [src]")).to_have_count(0)
+
+
+def test_export_writes_the_same_audit(traffic, tmp_path):
+    story, file = dropped_fact(traffic), tmp_path / "audit.html"
+
+    def export(*arguments):
+        return CliRunner().invoke(cli, ["export", f"--db={traffic.recording.journal.path}", f"-o{file}", *arguments])
+
+    for arguments, cause in (
+        (["--format=html"], "Give its id"),
+        (["--format=html", "last", "--since=1h"], "Leave out"),
+        (["--format=html", story.write], "not an answer"),
+        (["--format=html", "last", "--expected="], "is blank"),
+        (["--format=jsonl", "--expected=x"], "need --format html"),
+    ):
+        refused = export(*arguments)
+        assert (refused.exit_code, cause in refused.output, file.exists()) == (2, True, False)
+    assert export("--format=html", "last", "--expected=My risk tolerance is low").exit_code == 0
+    assert "Lost in extraction" in file.read_text()
 
 
 def test_with_nothing_asked_it_uses_the_flag_or_goes_backward(traffic, api):
