@@ -26,6 +26,7 @@ _COMMANDS = {
     "trace": "browse",
     "impact": "browse",
     "beliefs": "browse",
+    "export": "export",
     "doctor": "doctor",
     "status": "upkeep",
     "rebuild": "upkeep",

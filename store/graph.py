@@ -19,6 +19,7 @@ from .memories import Memories
 from .operations import Operations
 from .statements import Statements
 from .survey import Survey
+from .sweep import Sweep
 from .timelines import Timelines
 
 _CACHE_KIB = 24_000
@@ -48,6 +49,7 @@ class Graph:
         self.timelines = Timelines(db)
         self.statements = Statements(db)
         self.extensions = Extensions(db, journal.path)
+        self.sweep = Sweep(db)
         self.survey = Survey(db, journal.path)
         self.census = Census(db, journal.path)
         try:
