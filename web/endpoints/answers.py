@@ -6,22 +6,34 @@ from typing import Annotated, TypedDict
 
 from ... import attribution
 from ...attribution.composition import CompositionShape, composition
-from ...attribution.lookup import find_answer, find_moment, find_operation, plans_a_search
+from ...attribution.lookup import find_answer, find_operation, plans_a_search
 from ...attribution.shapes import VerdictShape, verdict_shape
 from ...attribution.turns import TurnShape, turn_shape
 from ...errors import InputError
-from ...model import END_OF_TIME, Feedback, Operation, Scope
+from ...model import Feedback, Operation, Scope
 from ...store.answers import Wanted
 from ...text import shorten
 from ..endpoint import doc, endpoint
 from ..site import Site
 from .feedback import FeedbackShape, feedback_shape
-from .parameters import Backward, Claim, Evidence, Expected, Named, NamedAnswer, Question, Whole, Whose, one_of
+from .parameters import (
+    SUGGESTED_USERS,
+    Backward,
+    Claim,
+    Evidence,
+    Expected,
+    Moment,
+    Named,
+    NamedAnswer,
+    Question,
+    Whole,
+    Whose,
+    one_of,
+    span,
+)
 
 _LISTED_CHARS = 300
-_SUGGESTED_USERS = 200
 _WORDS, _WORD_CHARS = 20, 200
-_MOMENT = "An ISO 8601 time, an age such as 15m, or an operation's id."
 
 
 class Listed(TurnShape):
@@ -71,8 +83,8 @@ def answers(
     user: Annotated[str | None, doc("Only this user's.")] = None,
     agent: Annotated[str | None, doc("Only this agent's.")] = None,
     session: Annotated[str | None, doc("Only those of this session.")] = None,
-    since: Annotated[str | None, doc(_MOMENT)] = None,
-    until: Annotated[str | None, doc(_MOMENT)] = None,
+    since: Moment = None,
+    until: Moment = None,
     flagged: Annotated[bool, doc("Only those flagged as wrong.")] = False,
     before: Annotated[str | None, doc("Only those older than this operation: the previous page's `older`.")] = None,
     limit: Annotated[int, doc("How many, at most.", ge=1, le=500)] = 30,
@@ -82,14 +94,13 @@ def answers(
     words, among = _words(text or ""), list(feedback.flags()) if flagged else None
     if len(words) == 1 and (named := graph.operations.named(words[0])):
         words, among = (), [named.id] if among is None or named.id in among else []
-    start, end = find_moment(graph, since) if since else 0, find_moment(graph, until) if until else END_OF_TIME
-    wanted = Wanted(Scope(user, agent, session), start, end, words, among)
+    wanted = Wanted(Scope(user, agent, session), *span(graph, since, until), words, among)
     ids = graph.answers.newest(wanted, limit + 1, before=before and find_operation(graph, before).id)
     flags, found = feedback.flags(ids), (graph.operations[id] for id in ids[:limit])
     return {
         "answers": [_listed(site, answer, flags.get(answer.id)) for answer in found if not plans_a_search(answer)],
         "older": ids[limit - 1] if len(ids) > limit else None,
-        "users": graph.operations.users(_SUGGESTED_USERS),
+        "users": graph.operations.users(SUGGESTED_USERS),
         "operations": graph.operations.count(),
     }
 

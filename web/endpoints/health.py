@@ -10,17 +10,14 @@ from ...attribution.checks.stretch import Checked, check_stretch
 from ...attribution.drift import Drift, series
 from ...attribution.lookup import find_moment
 from ...attribution.sightlines import Diagnosis, diagnose
-from ...errors import InputError
-from ...model import END_OF_TIME, Micros
 from ...recorder.extensions import plugins
 from ..aside import aside
 from ..endpoint import doc, endpoint
 from ..site import Site
+from .parameters import SUGGESTED_USERS, Moment, span
 
 _CHECKED = 1000
-_SUGGESTED_USERS = 200
 
-Moment = Annotated[str | None, doc("An ISO 8601 time, an age such as 15m, or an operation's id.")]
 Affected = Annotated[str | None, doc("Only what concerns this user.")]
 Before = Annotated[str | None, doc("Check only operations that began earlier: the `since` of the previous findings.")]
 Limit = Annotated[
@@ -53,12 +50,12 @@ def health(
 
     The page passes its parameters on to /findings and /drift, and shows them with /blind-spots.
     """
-    graph, (start, end) = site.graph, _span(site, since, until)
+    graph, (start, end) = site.graph, span(site.graph, since, until)
     return {
         "operations": graph.operations.count(),
         "pending": site.recording.pending(),
         "memory_traffic": checks.has_memory_traffic(graph, since=start, before=end, user=user),
-        "users": graph.operations.users(_SUGGESTED_USERS),
+        "users": graph.operations.users(SUGGESTED_USERS),
     }
 
 
@@ -73,7 +70,7 @@ def findings(
     limit: Limit = _CHECKED,
 ) -> Checked:
     """The findings of `memtap check` among the newest operations of a span."""
-    start, end = _span(site, since, until)
+    start, end = span(site.graph, since, until)
     end = min(end, find_moment(site.graph, before)) if before else end
     return aside(site.recording, partial(check_stretch, since=start, before=end, user=user, limit=limit))
 
@@ -90,15 +87,5 @@ def drift(
     site: Site, *, user: Affected = None, since: Moment = None, until: Moment = None, sample: Sample = series.SAMPLE
 ) -> Drift:
     """Each extractor's output and each collection's scores by period, with changes of model or instructions."""
-    start, end = _span(site, since, until)
+    start, end = span(site.graph, since, until)
     return aside(site.recording, partial(series.drift, since=start, before=end, user=user, sample=sample))
-
-
-def _span(site: Site, since: str | None, until: str | None) -> tuple[Micros, Micros]:
-    start, end = (
-        find_moment(site.graph, since) if since else 0,
-        find_moment(site.graph, until) if until else END_OF_TIME,
-    )
-    if since and start > end:
-        raise InputError(f"The span is empty: `since` ({since}) is later than `until` ({until}).")
-    return start, end
