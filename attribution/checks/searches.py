@@ -129,7 +129,7 @@ def other_model(audit: Audit, operation: Operation, search: Search) -> Iterator[
     if not (search.embedding_model and search.vector):
         return
     returned = {hit.id for hit in search.hits}
-    for (model, width), lives in audit.once(_by_model, search.place).items():
+    for (model, width), lives in audit.once(_by_model, (search.place, _confined_to(search))).items():
         # A search that works with another width used another of the collection's named vectors.
         if _space(model) == _space(search.embedding_model) or (operation.ok and width != search.vector.width):
             continue
@@ -146,11 +146,19 @@ def other_model(audit: Audit, operation: Operation, search: Search) -> Iterator[
                 return
 
 
-def _by_model(audit: Audit, place: Place) -> dict[tuple[str, int], list[Life]]:
-    """The collection's memories, by the model and the width of their vectors."""
+def _confined_to(search: Search) -> str | None:
+    """The one user whose memories the filter lets through."""
+    user = search.filter and search.filter.required("user_id")
+    return user if isinstance(user, str) else None
+
+
+def _by_model(audit: Audit, part: tuple[Place, str | None]) -> dict[tuple[str, int], list[Life]]:
+    """The collection's memories, or one user's there, by the model and the width of their vectors."""
+    place, user = part
     found: defaultdict[tuple[str, int], list[Life]] = defaultdict(list)
     latest: dict[str, tuple[str, int] | None] = {}
-    for life in audit.lives_in(place):
+    lives = [life for life in audit.lives_of(user) if life.version.place == place] if user else audit.lives_in(place)
+    for life in lives:
         version = life.version
         change = audit.operation(version.written_by).detail if version.written_by else None
         if not isinstance(change, Change):
