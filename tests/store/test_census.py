@@ -2,6 +2,8 @@ from typing import get_args
 
 from memtap.store.census import Symptom
 
+from tests.support.traffic import said
+
 
 def steps_to_count(traffic):
     """Of SQLite's virtual machine, so that the figure is the same on any computer."""
@@ -17,6 +19,7 @@ def test_counting_symptoms_grows_no_faster_than_the_recording(traffic):
     steps = []
     for users in (range(20), range(20, 80)):
         for user in users:
-            traffic.remember(f"u{user}", f"I own {user} hats", **{f"m{user}": f"User owns {user} hats"})
+            traffic.begin_add(f"u{user}", said(f"I own {user} hats"), [fact := f"User owns {user} hats"])
+            traffic.write(f"u{user}", f"m{user}", fact, fields={"attributed_to": "user"})
         steps.append(steps_to_count(traffic))
     assert steps[1] < 5 * steps[0]
