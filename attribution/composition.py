@@ -24,11 +24,13 @@ class SpanShape(TypedDict):
     """A stretch of a message. `agent` is instructions and templates, and all else that has no known origin.
 
     For a `memory` or a `summary`, `written_by` is the operation that wrote it, where that was recorded.
+    `confidence` is in `written_by`, and under 1 where that was inferred.
     """
 
     text: str
     origin: Author
     written_by: str | None
+    confidence: float
     memory: str | None
     search: str | None
     rank: int | None
@@ -47,7 +49,10 @@ class MessageShape(TypedDict):
 
 
 class ConsideredShape(TypedDict):
-    """A hit. It is `cut_short` if only its start is in the prompt, and `withheld` if the memory library dropped it."""
+    """A hit. It is `cut_short` if only its start is in the prompt, and `withheld` if the memory library dropped it.
+
+    Its fate is `unknown` if its text was not recorded, so that the prompt could not be searched for it.
+    """
 
     rank: int
     id: str
@@ -55,7 +60,7 @@ class ConsideredShape(TypedDict):
     score: float | None
     user: str | None
     written_by: str | None
-    fate: Literal["in_prompt", "cut_short", "withheld", "left_out"]
+    fate: Literal["in_prompt", "cut_short", "withheld", "left_out", "unknown"]
 
 
 class SearchShape(TypedDict):
@@ -121,7 +126,8 @@ def _marks(case: Case, position: int) -> list[_Mark]:
 
 
 def _spans(case: Case, message: Message, marks: list[_Mark], end: int) -> Iterator[SpanShape]:
-    is_template = case.answer.kind != "generate" or any(mark.use is None for mark in marks)
+    # What stands around a pasted memory is not known to be the user's, whatever the message's role.
+    is_template = case.answer.kind != "generate" or (message.role == "user" and bool(marks))
     rest = "agent" if is_template else _BY_ROLE.get(message.role, "agent")
     done = 0
     for mark in marks:
@@ -135,14 +141,16 @@ def _spans(case: Case, message: Message, marks: list[_Mark], end: int) -> Iterat
 
 
 def _span(text: str, origin: Author) -> SpanShape:
-    return {"text": text, "origin": origin, "written_by": None, "memory": None, "search": None, "rank": None}
+    return SpanShape(text=text, origin=origin, written_by=None, confidence=1.0, memory=None, search=None, rank=None)
 
 
 def _supplied(case: Case, text: str, use: Use) -> SpanShape:
     for version in case.graph.memories.returned_by(use.source, use.rank):
-        span = _span(text, "memory")
-        return {**span, "written_by": use.written_by, "memory": version.memory, "search": use.source, "rank": use.rank}
-    return {**_span(text, "summary"), "written_by": use.source}
+        span: SpanShape = {**_span(text, "memory"), "written_by": use.written_by, "confidence": version.confidence}
+        return {**span, "memory": version.memory, "search": use.source, "rank": use.rank}
+    # With a store out of sight, a memory comes straight from the extraction that proposed it.
+    is_summary = case.graph.operations.head(use.source).kind == "summarize"
+    return {**_span(text, "summary" if is_summary else "memory"), "written_by": use.source}
 
 
 def _search(case: Case, operation: Operation, confidence: float, whole: bool) -> SearchShape:
@@ -163,8 +171,10 @@ def _considered(returned: Returned) -> ConsideredShape:
     hit, delivery = returned.hit, search_of(returned.search).delivery
     if returned.use:
         fate = "in_prompt" if returned.use.whole else "cut_short"
+    elif delivery and hit.id not in delivery.ids:
+        fate = "withheld"
     else:
-        fate = "withheld" if delivery and hit.id not in delivery.ids else "left_out"
+        fate = "left_out" if hit.text else "unknown"
     return {
         "rank": returned.rank,
         "id": hit.id,

@@ -19,6 +19,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from ..controls import printable
+from ..model import INFERRED
 from ..text import WORD, fold, shorten, term
 from . import charts
 
@@ -96,7 +97,7 @@ templates = Environment(
     lstrip_blocks=True,
 )
 templates.globals |= {"link": link, "inlined": _inlined, "offline": False}  # pyright: ignore[reportAttributeAccessIssue]
-templates.globals["charts"] = charts  # pyright: ignore[reportArgumentType]
+templates.globals |= {"charts": charts, "INFERRED": INFERRED}  # pyright: ignore[reportAttributeAccessIssue]
 templates.filters |= {  # pyright: ignore[reportAttributeAccessIssue, reportUnknownMemberType]
     "around": _around,
     "coded": _coded,

@@ -60,3 +60,13 @@ def test_recorded_markup_stays_text_in_the_file(traffic, api, browser, tmp_path)
         expect(audit.locator("svg path").first).to_be_attached()  # The graph's script ran under the file's policy.
         expect(audit.locator("img")).to_have_count(0)
     assert not {"\x1b", "\u202e"} & set(file.read_text())
+
+
+def test_a_doubtful_cause_is_not_called_guilty(traffic, api):
+    traffic.create()
+    traffic.remember("ada", "Good morning to you.", pet="User keeps a parrot called Kiwi")
+    traffic.ask("ada", "Which pet do I have?", "A parrot called Kiwi.", ["pet"])
+    audit = api.read("/answers/last/audit")
+    assert audit["cause"]
+    assert audit["answer"]["verdict"]["confidence"] < 0.8
+    assert "The likely cause" in api.get("/answers/last/audit").text

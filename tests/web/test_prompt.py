@@ -1,8 +1,9 @@
 """The prompt by origin, and one operation."""
 
-from memtap.model import Delivery, Message
+from memtap.model import Change, Delivery, Hit, Message, ModelCall, Search
 from playwright.sync_api import expect
 
+from tests.support.traffic import HOSTED, STORE
 from tests.web.stories import dropped_fact
 
 HOME, PET, JOB = "User lives in Lisbon near the river", "User has a cat called Miso", "User teaches chemistry"
@@ -94,3 +95,47 @@ def test_an_operation_has_what_it_changed_and_its_neighbours(traffic, api):
 def test_a_failed_operation_says_why(traffic, api):
     failed = traffic.write("ada", "home", HOME, ok=False)
     assert all(words in api.get(f"/operations/{failed}").text for words in ("HTTP 500", "Not stored", HOME))
+
+
+def test_the_words_around_a_pasted_memory_are_not_put_in_the_users_mouth(traffic, api):
+    three_memories(traffic)
+    traffic.search("ada", "Where do I live?", ["home"])
+    answer = traffic.chat([Message("user", f"Use these notes: {HOME}"), Message("user", "Where do I live?")], "Lisbon.")
+    prompt = api.read(f"/answers/{answer}/prompt")
+    assert spans(prompt) == [("agent", "Use these notes: "), ("memory", HOME), ("user", "Where do I live?")]
+
+
+def test_a_hit_with_no_text_is_not_said_to_be_left_out(traffic, api):
+    search = traffic.add("retrieve", Search(STORE, (Hit("home"),), query="Where do I live?"))
+    answer = traffic.answer("Where do I live?", "Lisbon.", [HOME])
+    assert [hit["fate"] for hit in api.read(f"/answers/{answer}/prompt")["searches"][0]["hits"]] == ["unknown"]
+    assert "At least 0 of 1 hit" in api.get(f"/answers/{answer}/prompt").text
+    assert "no text recorded to look for" in api.get(f"/operations/{search}").text
+    assert "cannot tell whether a prompt held it" in api.get("/memory?id=home").text
+
+
+def test_an_inferred_writer_is_marked_as_such(traffic, api):
+    submit = traffic.submit("ada", "I live in Lisbon near the river.")
+    traffic.stores["home"] = (HOME, "ada")
+    _, answer = traffic.ask("ada", "Where do I live?", "Lisbon.", ["home"], place=HOSTED)
+    assert "hit 1, writer inferred" in api.get(f"/answers/{answer}/prompt").text
+    assert "inferred, 95%" in api.get(f"/operations/{submit}").text
+
+
+def test_a_memory_from_a_hidden_store_is_not_called_a_summary(traffic, api):
+    extraction = traffic.extract([Message("user", "I live in Lisbon.")], [HOME])
+    asked = f"User Question: Where do I live?\nRelevant Context:\n[Context 1]\nContent: {HOME}"
+    rules = Message("system", "You are a professional Q&A assistant. Extract concise answers.")
+    answer = traffic.chat([rules, Message("user", asked)], "Lisbon.")
+    supplied = api.read(f"/answers/{answer}/prompt")["messages"][1]["spans"][-1]
+    assert (supplied["origin"], supplied["written_by"]) == ("memory", extraction)
+
+
+def test_a_call_that_did_not_finish_claims_no_outcome(traffic, api):
+    failure = {"ok": False, "error": "timed out"}
+    write = traffic.add("write", Change(STORE, "insert", "home", HOME), outcome_unknown=True, **failure)
+    extraction = traffic.extract([Message("user", "I live in Lisbon.")], [], ok=False)
+    answer = traffic.add("generate", ModelCall("m", (Message("user", "Hi?"),), Message("assistant", "Hel")), **failure)
+    assert "Sent, and perhaps stored" in api.get(f"/operations/{write}").text
+    assert "No candidate could be read" in api.get(f"/operations/{extraction}").text
+    assert "timed out" in api.get(f"/answers/{answer}").text
