@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
@@ -21,11 +20,9 @@ from ..controls import printable_json
 from ..errors import InputError, MemtapError, NotFoundError
 from . import endpoints, openapi, pages
 from .endpoint import Endpoint
-from .guard import Guard, is_from_elsewhere
+from .guard import Guard, may_be_from_elsewhere
 from .options import Options
 from .site import Site, opened
-
-log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 1 << 20
 _STATUSES: dict[type[Exception], int] = {InputError: 400, NotFoundError: 404}
@@ -70,7 +67,7 @@ async def _as_page(endpoint: Endpoint, options: Options, request: Request) -> Re
 
 async def _with_site(options: Options, request: Request, respond: Callable[[Site], Response]) -> Response:
     def work() -> Response:
-        with opened(options, by_link=is_from_elsewhere(request.headers)) as site:
+        with opened(options, by_link=may_be_from_elsewhere(request.method, request.headers)) as site:
             return respond(site)
 
     return await run_in_threadpool(work)
@@ -115,9 +112,8 @@ def _as_error(request: Request, error: Exception) -> Response:
             message = _ELSEWHERE if status == 404 else error.detail
         case MemtapError():
             status, message = _STATUSES.get(type(error), 503), str(error)
-        case _:
+        case _:  # Starlette raises it again, and the server logs it.
             status, message = 500, f"This is a bug in memtap ({type(error).__name__}). The recording is unharmed."
-            log.error("The UI failed on %s.", request.scope["path"], exc_info=error)
     if request.scope["path"].startswith("/api/"):
         response = _json({"error": message}, status)
     else:

@@ -46,10 +46,22 @@ class Guard:
         await app(scope, receive, send_guarded)
 
 
-def is_from_elsewhere(headers: Headers) -> bool:
-    """Another port of this machine is another site too. A client that is no browser sends neither header."""
+def may_be_from_elsewhere(method: str, headers: Headers) -> bool:
+    """Browsers send `Sec-Fetch-Site` only to plain loopback. At another address a GET can show only its `Referer`."""
+    is_unmarked = method != "POST" and "sec-fetch-site" not in headers
+    if is_unmarked and headers.get("user-agent", "").startswith("Mozilla/"):
+        return not headers.get("referer", "").lower().startswith(tuple(f"{own}/" for own in _own_origins(headers)))
+    return _is_from_elsewhere(headers)
+
+
+def _own_origins(headers: Headers) -> tuple[str, str]:
     host = headers.get("host", "").lower()
-    own = (f"http://{host}", f"https://{host}")
+    return f"http://{host}", f"https://{host}"
+
+
+def _is_from_elsewhere(headers: Headers) -> bool:
+    """Another port of this machine is another site too. A client that is no browser sends neither header."""
+    own = _own_origins(headers)
     named = headers.get("origin", own[0]).lower() not in own
     return named or headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
 
@@ -58,7 +70,7 @@ def _refusal(method: str, headers: Headers) -> str | None:
     if not _is_local(headers.get("host", "")):
         return "memtap's UI answers only at localhost or an IP address. Open it under one of those."
     is_link = method == "GET" and headers.get("sec-fetch-dest") == "document"
-    if is_from_elsewhere(headers) and not is_link:
+    if _is_from_elsewhere(headers) and not is_link:
         return "memtap's UI does not answer requests that another site makes."
     return None
 

@@ -37,7 +37,11 @@ class Site:
     def judge(self) -> Judge:
         o = self.options
         if self._by_link and o.judge == "model":
-            raise InputError("Another site linked here, and the model judge costs money. Reload this page to ask it.")
+            # A reload would not help: Chromium tells it as another site's request too.
+            raise InputError(
+                "Another site may have sent you here, and the model judge costs money. "
+                "Press Explain on the answer's page to ask it."
+            )
         cache = self._stack.enter_context(closing(Rulings(Path(o.db))))
         return make_judge(o.judge, endpoint=o.judge_endpoint, model=o.judge_model, cache=cache)
 
@@ -49,6 +53,6 @@ class Site:
 
 @contextmanager
 def opened(options: Options, *, by_link: bool = False) -> Generator[Site]:
-    """`by_link` says that another site sent the browser here."""
+    """`by_link` says that another site may have sent the browser here."""
     with ExitStack() as stack:
         yield Site(options, stack.enter_context(Recording.open(options.db)), stack, by_link=by_link)

@@ -110,9 +110,16 @@ def test_the_policy_stops_a_script_that_got_into_a_page(site, browser):
         assert page.evaluate("window.hacked") is None
 
 
-def test_a_link_from_elsewhere_cannot_spend_the_model_judges_money(traffic):
+@pytest.mark.parametrize(
+    "link",
+    [
+        {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"},
+        {"User-Agent": "Mozilla/5.0", "Host": "10.0.0.5:8878"},  # Under such a name a browser sends no Sec-Fetch-Site.
+        {"User-Agent": "Mozilla/5.0", "Host": "10.0.0.5", "Referer": "http://10.0.0.5.other.test/"},
+    ],
+)
+def test_a_link_from_elsewhere_cannot_spend_the_model_judges_money(traffic, link):
     dropped_fact(traffic)
-    link = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
     with (
         FakeOpenAI() as model,
         served(traffic.recording.journal.path, judge="model", judge_endpoint=model.url, judge_model="m") as url,
@@ -120,3 +127,6 @@ def test_a_link_from_elsewhere_cannot_spend_the_model_judges_money(traffic):
     ):
         answer = api.get("/api/answers/last?expected=Something+safe", headers=link).json()
         assert (answer["verdict"], "costs money" in answer["problem"], model.calls) == (None, True, [])
+        own = {"User-Agent": "Mozilla/5.0", "Referer": f"{url}/answers/last"}
+        api.get("/api/answers/last?expected=Something+safe", headers=own)
+        assert model.calls
