@@ -4,6 +4,7 @@ import pytest
 from memtap.model import Message, ModelCall, Scope, iso
 from playwright.sync_api import expect
 
+from tests.support import journalled
 from tests.web.stories import dropped_fact
 
 
@@ -157,3 +158,29 @@ def test_flagged_answers_can_be_listed_alone(traffic, api, page):
     page.get_by_label("Flagged").check()
     expect(page.locator("[data-row]")).to_have_count(1)
     expect(page.locator("[data-row]")).to_contain_text("flagged wrong")
+
+
+def test_what_was_typed_while_the_server_was_away_applies_when_it_is_back(three, page):
+    page.goto("/answers")
+    page.route("**/*", lambda route: route.abort())
+    with page.expect_request("**/answers?text=uji"):
+        page.locator("#text").fill("uji")
+    expect(page.get_by_role("alert")).to_contain_text("not answering")
+    page.unroute("**/*")
+    expect(page.locator("[data-row] mark")).to_have_text(["Uji"])
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_an_open_list_says_that_its_recording_is_gone(traffic, page):
+    page.goto("/answers")
+    traffic.recording.journal.path.unlink()
+    expect(page.get_by_role("alert")).to_contain_text("There is no recording")
+
+
+def test_a_recording_that_is_not_derived_yet_is_not_called_empty(traffic, api):
+    journalled.append(traffic.recording.journal.path, journalled.answer("Hi?", "Hello."))
+    assert "not read yet" in api.get("/answers").text
+
+
+def test_a_time_before_the_calendar_is_an_empty_span(three, api):
+    assert api.read("/findings", until="0001-01-01T00:00:00+23:00")["findings"] == []

@@ -87,3 +87,11 @@ def test_an_answer_is_flagged_with_what_was_expected_and_unflagged(traffic, api,
     page.get_by_role("button", name="Take the flag back").click()
     expect(page.get_by_role("button", name="Flag as wrong")).to_be_focused()
     assert api.read("/feedback") == []
+
+
+def test_a_flag_keeps_what_was_typed_and_not_yet_explained(traffic, api, page):
+    page.goto(f"/answers/{dropped_fact(traffic).answer}?expected=Buy+equities")
+    page.locator("#expected").fill(EXPECTED)
+    page.get_by_role("button", name="Flag as wrong").click()
+    expect(page.locator("#stage")).to_have_text("Lost in extraction")
+    assert [flag["expected"] for flag in api.read("/feedback")] == [EXPECTED]

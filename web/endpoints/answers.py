@@ -43,12 +43,16 @@ class Listed(TurnShape):
 
 
 class AnswerList(TypedDict):
-    """`older` is the `before` of the next page, if there is one. `users` has the first 200, for a form to suggest."""
+    """`older` is the `before` of the next page, if there is one. `users` has the first 200, for a form to suggest.
+
+    `pending` counts the recorded calls that are not in the graph yet, and so not in this list.
+    """
 
     answers: list[Listed]
     older: str | None
     users: list[str]
     operations: int
+    pending: int
 
 
 class Asked(TypedDict):
@@ -102,6 +106,7 @@ def answers(
         "older": ids[limit - 1] if len(ids) > limit else None,
         "users": graph.operations.users(SUGGESTED_USERS),
         "operations": graph.operations.count(),
+        "pending": site.recording.pending(),
     }
 
 

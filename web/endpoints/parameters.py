@@ -30,7 +30,7 @@ def span(graph: Graph, since: str | None, until: str | None) -> tuple[Micros, Mi
     start, end = find_moment(graph, since) if since else 0, find_moment(graph, until) if until else END_OF_TIME
     if since and start > end:
         raise InputError(f"The span is empty: `since` ({since}) is later than `until` ({until}).")
-    return start, end
+    return max(start, 0), max(end, 0)
 
 
 def one_of(operation: str | None, question: str | None) -> None:

@@ -5,6 +5,7 @@
 //   form[data-apply="input"]   applies as you type or slide; with "submit", when it is sent
 //   a[data-apply]              is followed without leaving the page
 //   form[data-post="URL"]      is sent to the API as JSON, with the button that was pressed
+//     [data-with="ID"]         and with what was typed into that form, and not applied yet
 //   [data-load="URL"]          is filled with that page's content
 //   [data-keep]                has children that belong to another script; it hears "memtap:updated" on the document
 //   a[data-resume]             leads to its page as it was last left in this tab
@@ -38,8 +39,9 @@
   async function fetchPage(url) {
     const response = await request(url);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (!response.ok) throw new Error(page.getElementById("error")?.textContent ?? page.body.textContent);
-    return page;
+    if (response.ok) return page;
+    const message = page.getElementById("error")?.textContent ?? page.body.textContent;
+    throw Object.assign(new Error(message), { isRefusal: response.status < 500 });
   }
 
   // Showing a page
@@ -47,6 +49,7 @@
   let shown = addressOf(location);
   let wanted = null;
   let showing = null;
+  let missed = null; // A wish that the server could not answer. A live page tries it again.
 
   /** One request at a time, and the newest wish wins. `remember` is how the URL enters the history, if at all. */
   function show(url, { remember = null, keepTyped = true } = {}) {
@@ -57,17 +60,20 @@
 
   async function showWanted() {
     while (wanted) {
-      const { url, remember, keepTyped } = wanted;
+      const wish = wanted;
+      const { url, remember, keepTyped } = wish;
       wanted = null;
       main.toggleAttribute("data-busy", Boolean(remember));
       try {
         const page = await fetchPage(url);
         if (remember && url !== addressOf(location)) history[remember](null, "", url);
-        if (remember || !keepTyped) say("");
+        if (remember || !keepTyped || missed) say("");
+        missed = null;
         shown = url;
         document.title = page.title;
         morph(main, page.getElementById("main"), keepTyped);
       } catch (error) {
+        missed = error.isRefusal ? null : wish;
         say(error.message);
       }
     }
@@ -140,11 +146,14 @@
   }
 
   async function post(form, button) {
-    const fields = Object.fromEntries([...new FormData(form, button)].filter(([, value]) => value !== ""));
+    const edited = form.dataset.with && main.querySelector(`#${form.dataset.with}[data-edited]`);
+    const given = new Map([...new FormData(form, button), ...(edited ? new FormData(edited) : [])]);
+    const fields = Object.fromEntries([...given].filter(([, value]) => value !== ""));
     try {
       const response = await request(form.dataset.post, { method: "POST", body: JSON.stringify(fields) });
-      say(response.ok ? "" : (await response.json()).error);
-      await show(shown);
+      if (!response.ok) throw new Error((await response.json()).error);
+      say("");
+      await (edited ? show(urlOf(edited), { remember: "pushState" }) : show(shown));
     } catch (error) {
       say(error.message);
     }
@@ -153,6 +162,7 @@
   let typing;
 
   document.addEventListener("input", ({ target }) => {
+    target.form?.toggleAttribute("data-edited", true); // Until the next page is morphed in.
     if (target.form?.dataset.apply !== "input") return;
     const apply = () => show(urlOf(target.form), { remember: "replaceState" });
     clearTimeout(typing);
@@ -204,12 +214,19 @@
 
   async function follow() {
     const response = await request("/api/status");
-    const { revision, pending } = await response.json();
-    if (!response.ok) throw new Error();
+    const { revision, pending, error } = await response.json();
+    if (!response.ok) throw new Error(error);
     if (!isPaused()) showState(pending > 20 ? `${pending.toLocaleString("en")} calls behind` : "Live", "");
     // What is being read or aimed at stays where it is.
     const isInUse = showing || !getSelection().isCollapsed || main.querySelector("[data-row]:hover, :active");
-    if (revision !== main.dataset.revision && !isInUse && !isPaused()) await show(shown);
+    if (missed && !showing) await show(missed.url, missed);
+    else if (revision !== main.dataset.revision && !isInUse && !isPaused()) await show(shown);
+  }
+
+  function lose(error) {
+    missed ??= { url: shown };
+    showState("Not connected", "lost");
+    if (notice.textContent !== error.message) say(error.message); // Or a screen reader would repeat it.
   }
 
   async function keepFollowing() {
@@ -217,7 +234,7 @@
       await sleep(rest);
       const began = performance.now();
       if (main.dataset.revision && !document.hidden && !isPaused()) {
-        await follow().catch(() => showState("Not connected", "lost"));
+        await follow().catch(lose);
       }
       rest = Math.max(POLL_MS, REST_FACTOR * (performance.now() - began));
     }
