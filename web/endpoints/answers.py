@@ -141,10 +141,10 @@ def answer(
     asked: Asked = {"expected": expected, "evidence": evidence, "claim": claim, "user": user}
     if backward:
         asked.update(expected=None, evidence=None)
-    elif flag and not (expected or evidence or claim):
+    elif flag and not _is_asked(asked):
         asked.update(expected=flag.expected, evidence=flag.evidence, claim=flag.claim)
     verdict = problem = None
-    if backward or asked["expected"] or asked["evidence"] or asked["claim"]:
+    if backward or _is_asked(asked):
         try:
             verdict = verdict_shape(attribution.explain(site.graph, found, judge=site.judge, **asked))
         except InputError as error:
@@ -157,6 +157,11 @@ def answer(
         "judge": site.options.judge,
         "problem": problem,
     }
+
+
+def _is_asked(asked: Asked) -> bool:
+    """An empty text counts, so that it is refused and not passed over."""
+    return any(text is not None for text in (asked["expected"], asked["evidence"], asked["claim"]))
 
 
 @endpoint("/answers/{operation}/prompt", page="prompt.html")
