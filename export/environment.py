@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import re
 import ssl
+from contextlib import suppress
 from dataclasses import dataclass, field
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from ..errors import InputError
 from .attributes import Attributes
@@ -16,6 +18,10 @@ _PREFIX = "OTEL_EXPORTER_OTLP_"
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 _DEFAULT_TIMEOUT_MS = "10000"
+_SHORTEST_KEY = 6
+_KEY_IN_PATH = re.compile(r"[^/]{20,}")
+"""Some receivers take their key as a part of the path."""
+_REMOVED = "[removed]"
 
 
 @dataclass(frozen=True)
@@ -27,9 +33,30 @@ class Endpoint:
     tls: ssl.SSLContext | None
 
     def __str__(self) -> str:
-        """Without the password and the query, where a key may be."""
+        """Without the password, the query and the long parts of the path, where a key may be."""
         url = urlsplit(self.url)
-        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{_KEY_IN_PATH.sub(_REMOVED, url.path)}"
+
+    def without_keys(self, text: str) -> str:
+        """As given, and as a URL or JSON spells them. The longest goes first, since it may hold a shorter one."""
+        keys = {key for word in self._words() for key in (word, unquote(word)) if len(key) >= _SHORTEST_KEY}
+        spellings = {spelling for key in keys for spelling in (key, quote(key, safe=""), key.replace("/", "\\/"))}
+        for spelling in sorted(spellings, key=len, reverse=True):
+            text = text.replace(spelling, _REMOVED)
+        return text
+
+    def _words(self) -> list[str]:
+        """Whatever might be a key."""
+        url = urlsplit(self.url)
+        words = [word for value in self.headers.values() for word in value.split()]
+        words += [url.username or "", url.password or "", *_KEY_IN_PATH.findall(url.path)]
+        words += [pair.split("=", 1)[-1] for pair in url.query.split("&")]
+        if url.username is not None:
+            words.append(base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode())
+        for word in list(words):
+            with suppress(ValueError):
+                words += base64.b64decode(word, validate=True).decode().split(":")
+        return words
 
 
 def find_endpoint(given: str | None) -> Endpoint:

@@ -51,7 +51,7 @@ class Checkpoint(Value, frozen=True):
 
 
 def default_checkpoint(db: Path, sender: Sender, scope: Scope) -> Path:
-    """One for each destination and selection. Headers do not count, since nothing may be stored of a key."""
+    """One for each destination and selection. Headers and keys do not count, since nothing may be stored of them."""
     purpose = msgspec.json.encode([str(sender.endpoint), sender.resource["openinference.project.name"], scope])
     return Path(f"{db}.follow-{hashlib.sha256(purpose).hexdigest()[:8]}")
 

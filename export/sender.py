@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import base64
 import gzip
 import itertools
 import random
 import re
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from urllib.parse import unquote, urlsplit
 
 import httpx
 import msgspec
@@ -33,7 +30,6 @@ _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30.0
 _LONGEST_WAIT_SECONDS = 300.0
 """Whatever Retry-After says."""
-_SHORTEST_KEY = 6
 _ADVICE = {
     **dict.fromkeys((401, 403), "Check the key in OTEL_EXPORTER_OTLP_HEADERS."),
     **dict.fromkeys((301, 302, 303, 307, 308), "Give the final URL: memtap takes no key through a redirect."),
@@ -58,7 +54,6 @@ class Sender:
         self.endpoint, self.resource = endpoint, resource_attributes()
         self.accepted = self.rejected = 0
         self._warn, self._persistent, self._pause = warn, persistent, pause
-        self._keys = _keys_of(endpoint)
         headers = {"user-agent": f"memtap/{__version__}", **endpoint.headers, "content-type": _PROTOBUF}
         headers |= {"content-encoding": "gzip"} if endpoint.gzip else {}
         try:
@@ -125,7 +120,7 @@ class Sender:
                 f"The certificate of {self.endpoint} is not trusted. Check the host's name, or name its authority's "
                 "PEM file in OTEL_EXPORTER_OTLP_CERTIFICATE."
             ) from None
-        if isinstance(error, httpx.TimeoutException):
+        if isinstance(error, httpx.TimeoutException) and self.endpoint.timeout:
             return f"did not answer within {self.endpoint.timeout:g} s"
         return f"could not be reached ({self._safe(str(error)) or type(error).__name__})"
 
@@ -137,23 +132,7 @@ class Sender:
 
     def _safe(self, text: str) -> str:
         """A receiver may quote the key that it refuses."""
-        for key in self._keys:
-            text = text.replace(key, "[removed]")
-        return shorten(text, 300)
-
-
-def _keys_of(endpoint: Endpoint) -> list[str]:
-    """Whatever might be a key, longest first."""
-    url = urlsplit(endpoint.url)
-    words = [word for value in endpoint.headers.values() for word in value.split()]
-    words += [url.username or "", url.password or "", *(pair.rpartition("=")[2] for pair in url.query.split("&"))]
-    if url.username is not None:
-        words.append(base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode())
-    for word in list(words):
-        with suppress(ValueError):
-            words += base64.b64decode(word, validate=True).decode().split(":")
-    keys = {spelling for word in words for spelling in (word, unquote(word)) if len(spelling) >= _SHORTEST_KEY}
-    return sorted(keys, key=len, reverse=True)
+        return shorten(self.endpoint.without_keys(text), 300)
 
 
 def _retry_after(response: httpx.Response) -> float:

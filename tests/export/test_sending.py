@@ -110,6 +110,23 @@ def test_a_refusal_is_explained_without_the_keys_that_it_quotes(db, story, recei
     assert len(receiver.requests) == 1
 
 
+@pytest.mark.parametrize(
+    ("rest", "quoted"),
+    [
+        ("?token=c2VjcmV0IQ==", "c2VjcmV0IQ=="),
+        ("?token=secret/word", r"secret\/word"),
+        ("?token=secret/word", "secret%2Fword"),
+        (f"/{KEY}", KEY),
+    ],
+)
+def test_a_key_in_the_url_is_printed_in_no_spelling(db, traffic, receiver, rest, quoted):
+    traffic.answer("Hello?", "Hello.")
+    receiver.script.append((401, {}, f"Bad key {quoted}".encode()))
+    error = error_of(run(db, "otlp", "--endpoint", receiver.url + rest))
+    assert "(Bad key [removed])" in error
+    assert quoted not in error
+
+
 def test_passing_failures_are_retried_when_the_receiver_says(receiver):
     in_a_day = {"retry-after": formatdate(time.time() + 86_400, usegmt=True)}
     _, waits, warnings = send(receiver, HANG_UP, (429, {"retry-after": "7"}, b""), (503, in_a_day, b""))
