@@ -54,12 +54,12 @@ def _is_extraction(graph: Graph, operation: str) -> bool:
 
 
 def _hit_edges(versions: Iterable[Version], search: str) -> Iterator[Edge]:
-    return (hit_edge(version.written_by, search, version) for version in versions if version.written_by is not None)
+    return (hit_edge(v.written_by, search, v.confidence) for v in versions if v.written_by is not None)
 
 
-def hit_edge(writer: str, search: str, version: Version) -> Edge:
+def hit_edge(writer: str, search: str, confidence: float) -> Edge:
     """The hit is known by its id, so the edge is as sure as the version's writer is."""
-    return Edge(writer, search, "id" if version.confidence == 1 else "similar", version.confidence)
+    return Edge(writer, search, "id" if confidence == 1 else "similar", confidence)
 
 
 def impact(graph: Graph, operation: Operation) -> Lineage:

@@ -59,7 +59,7 @@ def of_operation(graph: Graph, operation: Operation, edges: Sequence[Edge]) -> A
         case Embedding() as embedding:
             return common | _embedding(embedding)
         case Search() as search:
-            return common | _search(search) | _documents(graph, o, search)
+            return common | _search(search, ok=o.ok) | _documents(graph, o, search)
         case Change() as change:
             return common | _change(change)
 
@@ -157,13 +157,13 @@ def _embedding(embedding: Embedding) -> Attributes:
     }
 
 
-def _search(search: Search) -> Attributes:
+def _search(search: Search, *, ok: bool) -> Attributes:
     records = [_stated({"id": hit.id, "score": hit.score}) | {"content": hit.text} for hit in search.hits]
     return {
         "gen_ai.operation.name": "search_memory",
         "gen_ai.memory.query.text": search.query,
-        "gen_ai.memory.record.count": len(records),
-        "gen_ai.memory.records": _json(records),
+        "gen_ai.memory.record.count": len(records) if ok else None,
+        "gen_ai.memory.records": _json(records) if ok else None,
         "gen_ai.retrieval.top_k": search.limit,
         "memtap.search.filter": str(search.filter) if search.filter else None,
         "memtap.search.threshold": search.threshold,

@@ -25,7 +25,8 @@ def input_of(operation: Operation) -> str:
 
 def output_of(operation: Operation) -> str:
     if not operation.ok:
-        return f"Failed: {operation.error}" if operation.error else "Failed"
+        outcome = "Outcome unknown" if operation.outcome_unknown else "Failed"
+        return f"{outcome}: {operation.error}" if operation.error else outcome
     match operation.detail:
         case ModelCall(extraction=extraction) if extraction and not extraction.flaw:
             proposed = (c.text if c.action == "add" else f"({c.action}) {c.text}" for c in extraction.candidates)

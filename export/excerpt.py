@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
@@ -37,12 +36,11 @@ class Excerpt:
         self.selection, self.root = selection, root
         self.progress: Callable[[int], None] = lambda _: None
         """Told how many more operations have been read."""
-        self._traced: defaultdict[str, set[str]] = defaultdict(set)
+        self._traced: dict[tuple[str, str], Edge] = {}
         if root:
             lineage = walk.trace(self.graph, root)
             self.selection = replace(selection, ids=frozenset(operation.id for operation in lineage.operations))
-            for edge in lineage.edges:
-                self._traced[edge.target].add(edge.source)
+            self._traced = {(edge.source, edge.target): edge for edge in lineage.edges}
 
     def count(self) -> int:
         return self.graph.sweep.count(self.selection)
@@ -72,10 +70,11 @@ class Excerpt:
     def _writers(self, search: Head) -> Iterator[tuple[Head, Edge]]:
         for writer, confidence in self.graph.sweep.writers(search.id) if search.kind in ("read", "retrieve") else ():
             if self._holds(writer, search):
-                yield writer, Edge(writer.id, search.id, "id" if confidence == 1 else "similar", confidence)
+                # A trace follows only some of a writer's hits, which may not be the surest.
+                yield writer, self._traced.get((writer.id, search.id), walk.hit_edge(writer.id, search.id, confidence))
 
     def _holds(self, source: Head, target: Head) -> bool:
-        return self.selection.admits(source) and (self.root is None or source.id in self._traced[target.id])
+        return self.selection.admits(source) and (self.root is None or (source.id, target.id) in self._traced)
 
     def states(self) -> Iterator[State]:
         """The versions that the operations wrote, revealed or returned: memory by memory, oldest first."""

@@ -9,7 +9,7 @@ from memtap.model import Embedding, Operation, Scope, iso
 from memtap.store import sweep
 
 from tests.export.support import error_of, exported, records, run
-from tests.support.traffic import START
+from tests.support.traffic import HOSTED, START
 
 
 def report(db, *arguments):
@@ -72,6 +72,15 @@ def test_an_operation_selects_its_trace(db, story):
     assert ids(db, "last") == [operation["id"] for operation in trace["operations"]]
     assert sorted(pairs(db, "last")) == sorted((edge["from"], edge["to"]) for edge in trace["edges"])
     assert story.tea not in ids(db, "last")
+
+
+def test_a_traced_edge_is_as_sure_as_the_hit_that_reached_the_prompt(db, traffic):
+    add = traffic.submit("ada", "My cat is called Miso and I play the oboe")
+    traffic.stores |= {"cat": ("Cat is called Miso", "ada"), "oboe": ("Can play the oboe rather well", "ada")}
+    search, answer = traffic.ask("ada", "What do I play?", "Oboe.", ["cat", "oboe"], used=["oboe"], place=HOSTED)
+    cat, oboe = traffic.graph.memories.returned_by(search)
+    assert (cat.written_by, oboe.written_by, cat.confidence > oboe.confidence) == (add, add, True)
+    assert records(db, "edge", answer) == [{"type": "edge"} | edge for edge in report(db, "trace", answer)["edges"]]
 
 
 def test_pages_join_without_a_seam(db, story, monkeypatch):

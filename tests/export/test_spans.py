@@ -1,12 +1,12 @@
 import json
 
-from memtap.model import Message, ModelCall, iso
+from memtap.model import Change, Message, ModelCall, iso
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from tests.export.support import by_operation, exported, records, spans_in, traces, values
 from tests.interceptors.wire import completion, exchange, turns
 from tests.support.journalled import append
-from tests.support.traffic import notes, said
+from tests.support.traffic import STORE, notes, said
 
 TRACE, CALLER = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 
@@ -107,6 +107,15 @@ def test_changes_are_memory_operations(db, story, traffic):
         *("create_memory", "update_memory", "delete_memory", "upsert_memory", "delete_memory_store")
     ]
     assert values(found[story.moved])["gen_ai.memory.record.id"] == "home"
+
+
+def test_a_call_without_a_reply_claims_no_outcome(db, traffic):
+    write = traffic.add("write", Change(STORE, "insert", "cat", "Has a cat"), ok=False, outcome_unknown=True)
+    search = traffic.search("ada", "Any pets?", ok=False)
+    found = by_operation(spans(db))
+    assert values(found[write])["output.value"] == "Outcome unknown"
+    assert values(found[search])["output.value"] == "Failed: HTTP 503"
+    assert "gen_ai.memory.record.count" not in values(found[search])
 
 
 def test_a_model_call_is_described_in_both_conventions(db):
