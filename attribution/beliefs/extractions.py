@@ -134,6 +134,7 @@ def _narrowed(found: Extracted, fate: Outcome | None) -> Extracted | None:
     if fate is None:
         return found
     if not found.decisions:
-        return found if fate == ("failed" if found.fault else "nothing") else None
+        is_readable = found.fault in (None, FLAWS["wrapped"])
+        return found if fate == ("nothing" if is_readable else "failed") else None
     found.decisions = [decision for decision in found.decisions if decision.fate == fate]
     return found if found.decisions else None

@@ -70,7 +70,7 @@ class Memory(Struct):
     """Newest first."""
     paging: Paging
     searches: int
-    """How many returned it."""
+    """How many searches by similarity returned it. Listings and reads by id do not count."""
     answers: list[Reach]
     """Newest first."""
     answers_paging: Paging

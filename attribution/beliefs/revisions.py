@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from ...filters import Scalar
 from ...model import Version, iso
@@ -55,16 +56,25 @@ def _kind(before: Version | None, after: Version) -> ChangeKind:
         return "added"
     if not before.live:
         return "restored"
-    if before.scope.user != after.scope.user:
+    if any(owner.name == "user" for owner in _owner_changes(before, after)):
         return "moved"
     return "relabelled" if before.text == after.text else "rewritten"
 
 
+def _owner_changes(before: Version, after: Version) -> list[FieldChange]:
+    """An owner that a search left out is unknown, not gone."""
+    return [
+        FieldChange(name, old, new)
+        for name, old, new in zip(_SCOPE_FIELDS, astuple(before.scope), astuple(after.scope), strict=True)
+        if old != new and not (old is None and before.seen_by) and not (new is None and after.seen_by)
+    ]
+
+
 def _field_changes(before: Version, after: Version) -> list[FieldChange]:
-    owners = [FieldChange(name, getattr(before.scope, name), getattr(after.scope, name)) for name in _SCOPE_FIELDS]
-    told = {_SCOPE_FIELDS[owner.name] for owner in owners if owner.before != owner.after}
-    # A search shows a memory's text and owner. What it leaves out of the metadata is unknown, not gone.
+    owners = _owner_changes(before, after)
+    told = {_SCOPE_FIELDS[owner.name] for owner in owners}
+    # A search shows none of the other metadata.
     revealed = before.seen_by is not None or after.seen_by is not None
     names = [] if revealed else [name for name in before.fields | after.fields if name not in told]
     metadata = [FieldChange(name, before.fields.get(name), after.fields.get(name)) for name in names]
-    return [change for change in (*owners, *metadata) if change.before != change.after]
+    return owners + [change for change in metadata if change.before != change.after]

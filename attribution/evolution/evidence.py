@@ -104,7 +104,7 @@ def _versions(sketch: Sketch) -> Iterator[Arrow]:
             what = "deleted" if not later.live else "replaced" if earlier.live else "brought back"
             reason = f"Both are about the memory {quote(later.memory)}, which the second {what}.{_doubt(doubtful)}"
             texts = [earlier.text, later.text if later.text != earlier.text else None]
-            yield _arrow(hit_edge(source, target, doubtful), reason, texts)
+            yield _arrow(hit_edge(source, target, doubtful.confidence), reason, texts)
 
 
 def _hits(sketch: Sketch, links: Sequence[Edge]) -> Iterator[Arrow]:
@@ -122,7 +122,7 @@ def _hits(sketch: Sketch, links: Sequence[Edge]) -> Iterator[Arrow]:
             ranks = sorted(hits, key=lambda rank: rank not in used)
             told = [_hit(search, rank, hits[rank], used if prompts else None) for rank in ranks[:_QUOTES]]
             doubtful = min(hits.values(), key=lambda version: version.confidence)
-            edge, texts = hit_edge(writer, id, doubtful), [hits[rank].text for rank in ranks]
+            edge, texts = hit_edge(writer, id, doubtful.confidence), [hits[rank].text for rank in ranks]
             arrow = _arrow(edge, " ".join(told) + _doubt(doubtful), texts)
             arrow.rank, arrow.quiet = ranks[0], bool(prompts) and ranks[0] not in used and all(texts)
             yield arrow
@@ -162,12 +162,18 @@ def _link(sketch: Sketch, edge: Edge) -> Arrow:
     if edge.evidence == "timing" and isinstance(source.detail, Search) and target.kind == "generate" and not uses:
         gap = (target.started_at - source.ended_at) / 1000
         return _arrow(
-            edge, f"No hit is in the prompt. The search ended {gap:,.0f} ms before, so it may be this call's."
+            edge, f"{_unused(source.detail)} The search ended {gap:,.0f} ms before, so it may be this call's."
         )
     reason, quotes = _in_prompt(source, target, uses) if uses else _matched(sketch, edge, source, target)
     if edge.evidence == "timing":
         reason += " Other calls fit equally well, so this one was chosen by its timing."
     return _arrow(edge, reason, quotes)
+
+
+def _unused(search: Search) -> str:
+    if all(hit.text for hit in search.hits):
+        return "No hit is in the prompt."
+    return "No hit was found in the prompt, but one whose text was not recorded may or may not be there."
 
 
 def _in_prompt(source: Operation, target: Operation, uses: Sequence[Use]) -> _Told:
@@ -194,8 +200,8 @@ def _matched(sketch: Sketch, edge: Edge, source: Operation, target: Operation) -
         case Search(query=query, hits=hits), ModelCall(extraction=Extraction()):
             shown = [query, *(hit.text for hit in hits)]
             return "The extractor was given the text that was searched for, or the memories that were found.", shown
-        case Search(query=query), _:
-            return "The search was made for this turn's question or tool call. No hit is in the prompt.", [query]
+        case Search(query=query) as search, _:
+            return f"The search was made for this turn's question or tool call. {_unused(search)}", [query]
         case _, Search(query=text) | Embedding(text=text):
             return "The later call was made with words that this one produced.", [text]
         case ModelCall(extraction=Extraction()), ModelCall(extraction=Extraction(facts=facts)):

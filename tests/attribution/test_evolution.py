@@ -127,7 +127,7 @@ def test_a_hit_without_text_is_not_said_to_be_left_out(traffic):
     picture = around(traffic, answer)
 
     assert not any(each.quiet for each in (*picture.nodes, *picture.edges))
-    assert "may or may not" in picture.edges[0].reason
+    assert ["may or may not" in each.reason for each in picture.edges] == [True, True]
 
 
 def test_what_later_became_of_an_answers_memories_is_drawn(traffic):

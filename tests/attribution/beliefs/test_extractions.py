@@ -31,6 +31,12 @@ def test_barren_and_failed_extractions_are_listed_and_can_be_sought(traffic):
     assert fates(extractions_of(traffic.graph, "ann", fate="failed")) == [[], [], [("Has a dog", "failed")]]
 
 
+def test_an_empty_reply_with_prose_around_it_is_no_failure(traffic):
+    wrapped = traffic.begin_add("ann", said("Hello"), [], flaw="wrapped")
+
+    assert [ids(extractions_of(traffic.graph, "ann", fate=fate)) for fate in ("nothing", "failed")] == [[wrapped], []]
+
+
 def test_two_calls_are_one_extraction_with_what_the_second_did_on_its_own(traffic):
     existing = {"meat": "Loves steak", "home": "Lives in Oslo"}
     for memory, text in existing.items():

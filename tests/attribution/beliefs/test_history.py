@@ -51,6 +51,15 @@ def test_metadata_that_a_search_does_not_show_is_not_called_removed(traffic):
     assert (change.kind, change.by, change.seen_by, change.fields) == ("rewritten", None, search, [])
 
 
+def test_an_owner_that_a_search_does_not_show_is_not_called_changed(traffic):
+    traffic.stores["pet"] = ("Has a cat", None)
+    traffic.search(None, "pets", ["pet"])
+    traffic.write("ann", "pet", "Has a dog", mode="upsert")
+
+    change = history_of(traffic.graph, "pet").versions[0].change
+    assert (change.kind, change.fields) == ("rewritten", [])
+
+
 def test_only_answers_whose_prompt_held_it_are_listed_with_the_version_they_saw(traffic):
     traffic.write("ann", "home", "Lives in Oslo")
     _, early = traffic.ask("ann", "Where do I live?", "Oslo", ["home"])
