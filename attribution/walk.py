@@ -62,6 +62,13 @@ def hit_edge(writer: str, search: str, confidence: float) -> Edge:
     return Edge(writer, search, "id" if confidence == 1 else "similar", confidence)
 
 
+def has_resurfaced(graph: Graph, version: Version) -> bool:
+    """A search showed an older text again. The version names that text's writer, which did not bring it back."""
+    if version.seen_by is None or version.written_by is None:
+        return False
+    return version.since > graph.operations.head(version.written_by).ended_at
+
+
 def impact(graph: Graph, operation: Operation) -> Lineage:
     return _forward(graph, [operation.id], graph.memories.written_by(operation.id))
 

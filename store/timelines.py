@@ -113,10 +113,16 @@ class Timelines:
         return self._db.value(sql, [as_json(versions)])
 
     def answers(self, versions: Sequence[int]) -> list[tuple[str, int, bool]]:
-        """The answers whose prompt held any of these, newest first: id, the version, and whether it stood whole."""
+        """The answers whose prompt held any of these, newest first: id, the version, and whether it stood whole.
+
+        Where the provider keeps the conversation, an answer was also given what its turn's tool calls were.
+        """
         rows = self._db.rows(
-            f"SELECT o.id, h.version, max(u.whole) FROM {_HITS} "
-            "CROSS JOIN uses u ON u.source = h.search AND u.rank = h.rank CROSS JOIN operations o ON o.n = u.prompt "
+            f"WITH RECURSIVE given (prompt, version, whole) AS (SELECT u.prompt, h.version, u.whole FROM {_HITS} "
+            "CROSS JOIN uses u ON u.source = h.search AND u.rank = h.rank UNION "
+            "SELECT l.target, version, whole FROM given CROSS JOIN operations o ON o.n = prompt "
+            "CROSS JOIN links l ON l.source = o.n WHERE o.kind = 'generate' AND NOT o.is_answer AND l.evidence = 'id') "
+            "SELECT o.id, version, max(whole) FROM given CROSS JOIN operations o ON o.n = prompt "
             "WHERE o.is_answer GROUP BY o.n ORDER BY o.started_at DESC, o.n DESC",
             [as_json(versions)],
         )

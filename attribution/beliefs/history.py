@@ -123,7 +123,7 @@ def _home(graph: Graph, place: Place, numbers: list[int]) -> Home:
 
 def _edition(graph: Graph, numbers: list[int], ordinal: int) -> Edition:
     *earlier, version = graph.memories.numbered(numbers[max(0, ordinal - 2) : ordinal])
-    change = revision(earlier[0] if earlier else None, version)
+    change = revision(graph, earlier[0] if earlier else None, version)
     return Edition(ordinal, version.text, version.scope.user, change, _source(graph, version))
 
 

@@ -9,6 +9,8 @@ from msgspec.structs import astuple
 
 from ...filters import Scalar
 from ...model import Version, iso
+from ...store import Graph
+from ..walk import has_resurfaced
 from .diffs import Piece, diff
 
 ChangeKind = Literal["added", "restored", "rewritten", "moved", "relabelled", "deleted"]
@@ -39,14 +41,15 @@ class Revision(Struct):
     fields: list[FieldChange]
 
 
-def revision(before: Version | None, after: Version) -> Revision:
+def revision(graph: Graph, before: Version | None, after: Version) -> Revision:
     kind = _kind(before, after)
     old, new = (version.text or "" if version and version.live else "" for version in (before, after))
     if before and kind == "restored":
         old = before.text or ""
     fields = _field_changes(before, after) if before and after.live else []
     at = iso(after.since) if after.since else None
-    return Revision(kind, at, after.written_by, after.confidence, after.seen_by, diff(old, new), fields)
+    by = None if has_resurfaced(graph, after) else after.written_by
+    return Revision(kind, at, by, after.confidence, after.seen_by, diff(old, new), fields)
 
 
 def _kind(before: Version | None, after: Version) -> ChangeKind:

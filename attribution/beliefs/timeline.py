@@ -155,7 +155,7 @@ class Timeline:
         if changed_at is not None:
             states = (self._graph.memories.state_at(version.memory, version.place, changed_at + lag) for lag in (-1, 0))
             before, after = states
-            change = revision(before, after or version)
+            change = revision(self._graph, before, after or version)
         return {**belief_shape(version), "change": change}
 
     def _outline(self) -> list[Stretch]:

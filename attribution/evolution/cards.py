@@ -11,6 +11,7 @@ from ...model import Change, Embedding, Extraction, Micros, ModelCall, Operation
 from ..fates import FLAWS
 from ..lineage.clues import last_said
 from ..shapes import preview
+from ..walk import has_resurfaced
 from .picture import LANES, Arrow, Fact, Folded, Lane, Node, Role
 from .sketch import MOST_COUNTED, Drawn, Fold, Sketch, is_operation
 from .wording import closest_message, count, from_the_point, handed_over, likeness, quote, said_by_user, sentences
@@ -168,8 +169,9 @@ def _search(sketch: Sketch, operation: Operation, search: Search) -> Node:
 
 
 def _change(sketch: Sketch, operation: Operation, change: Change, drawn: Drawn) -> Node:
-    written = sketch.written_by(operation.id)
-    versions = drawn.versions + [version for version in written[: _LISTED + 1] if version not in drawn.versions]
+    written = [version for version in sketch.written_by(operation.id) if not has_resurfaced(sketch.graph, version)]
+    told = [own for version in drawn.versions for own in written if own.memory == version.memory]
+    versions = list({version.number: version for version in (*told, *written[: _LISTED + 1])}.values())
     role = _CHANGED[operation.kind]
     title = role.capitalize() if written else "Handed over" if change.mode == "submit" else operation.kind.capitalize()
     node = _node(operation, role, "memory", title, (versions[0].text if versions else None) or preview(operation))

@@ -11,7 +11,7 @@ from ..lineage.clues import last_said
 from ..lineage.libraries import PLANS
 from ..lineage.spans import contains
 from ..shapes import preview
-from ..walk import hit_edge
+from ..walk import has_resurfaced, hit_edge
 from .picture import Arrow
 from .sketch import Fold, Sketch, node_of, said_in
 from .wording import closest_message, count, handed_over, quote, said_by_user
@@ -99,7 +99,8 @@ def _messages(sketch: Sketch) -> Iterator[Arrow]:
 def _versions(sketch: Sketch) -> Iterator[Arrow]:
     for earlier, later in (pair for history in sketch.histories for pair in pairwise(history)):
         source, target = node_of(earlier), node_of(later)
-        if source != target and source in sketch.drawn and target in sketch.drawn:
+        are_drawn = source in sketch.drawn and target in sketch.drawn
+        if source != target and are_drawn and not has_resurfaced(sketch.graph, later):
             doubtful = min(earlier, later, key=lambda version: version.confidence)
             what = "deleted" if not later.live else "replaced" if earlier.live else "brought back"
             reason = f"Both are about the memory {quote(later.memory)}, which the second {what}.{_doubt(doubtful)}"

@@ -142,6 +142,18 @@ def test_what_later_became_of_an_answers_memories_is_drawn(traffic):
     assert node(picture, update).was == "User lives in Porto"
 
 
+def test_an_old_text_that_a_search_shows_again_is_no_second_write(traffic):
+    write = traffic.write("ana", "city", "User lives in Porto")
+    update = traffic.write("ana", "city", "User lives in Oslo", mode="patch")
+    traffic.stores["city"] = ("User lives in Porto", "ana")
+    search, answer = traffic.ask("ana", "Where do I live?", "In Porto.", ["city"])
+
+    picture = around(traffic, answer)
+
+    assert [(e.source, e.target) for e in picture.edges] == [(write, update), (write, search), (search, answer)]
+    assert (node(picture, write).was, node(picture, write).note, node(picture, write).facts) == (None, None, [])
+
+
 def test_an_omission_is_drawn_beside_the_answer_and_not_joined_to_it(traffic):
     extraction, write = traffic.remember("ana", "I live in Porto.", city="User lives in Porto")
     delete = traffic.delete("city")
@@ -201,6 +213,14 @@ def test_a_summary_says_how_it_differs_from_the_last(traffic):
 
     assert (card.text, card.note) == ("… The user plays the oboe on Sundays.", "1 new sentence, 1 gone or reworded")
     assert card.facts[-1].text == "The user keeps a tortoise in the garden."
+
+
+def test_sentences_need_no_space_between_them(traffic):
+    first = "用户和她的姐姐一起住在波尔图的河边。用户在花园里养了一只很老的乌龟。"
+    traffic.chat([Message("user", "Summarise the chat.")], first, kind="summarize")
+    summary = traffic.chat([Message("user", f"Extend this: {first}")], first + "用户吹双簧管。", kind="summarize")
+
+    assert node(around(traffic, summary), summary).note == "1 new sentence"
 
 
 def test_a_long_chat_folds_and_opens_from_its_newest_turn(traffic):

@@ -1,7 +1,7 @@
 import pytest
 from memtap.attribution.beliefs.history import history_of
 from memtap.errors import NotFoundError
-from memtap.model import Candidate, Place
+from memtap.model import Candidate, Message, Place, ToolCall
 from memtap.recorder.derive import catch_up
 from memtap.store import Recording
 
@@ -72,6 +72,29 @@ def test_only_answers_whose_prompt_held_it_are_listed_with_the_version_they_saw(
         *((late, "Which city is mine?", 2), (early, "Where do I live?", 1))
     ]
     assert found.searches == 3
+
+
+def test_an_answer_is_given_what_its_provider_kept_of_earlier_tool_calls(traffic):
+    traffic.write("ann", "home", "User lives in Bergen")
+    asks = Message("assistant", "", tool_calls=(ToolCall("1", "search", '{"query": "home town"}'),))
+    traffic.chat(said("Will it rain at home?"), asks, completion_id="first")
+    traffic.search("ann", "home town", ["home"])
+    asks = Message("assistant", "", tool_calls=(ToolCall("2", "weather", "{}"),))
+    traffic.chat([Message("tool", "Found: User lives in Bergen")], asks, previous_id="first", completion_id="second")
+    answer = traffic.chat([Message("tool", "Showers")], "Yes.", previous_id="second", completion_id="third")
+    traffic.chat(said("Thanks"), "Welcome.", previous_id="third")
+
+    assert [reach.answer["operation"]["id"] for reach in history_of(traffic.graph, "home").answers] == [answer]
+
+
+def test_a_text_that_a_search_shows_again_was_not_restored_by_its_first_write(traffic):
+    traffic.write("ann", "pet", "Has a cat")
+    traffic.delete("pet")
+    traffic.stores["pet"] = ("Has a cat", "ann")
+    search = traffic.search("ann", "pets", ["pet"])
+
+    change = history_of(traffic.graph, "pet").versions[0].change
+    assert (change.kind, change.by, change.seen_by) == ("restored", None, search)
 
 
 def test_the_last_version_on_a_page_is_compared_with_the_first_on_the_next(traffic):
