@@ -22,6 +22,7 @@ ASCII_WORD = re.compile(r"[a-z0-9]+")
 
 _IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]").match
 _LATIN_ACCENTS = regex.compile(r"(?<=\p{Latin})\p{M}+")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？\n])")
 _stem = cast(Callable[[str], str], Stemmer.Stemmer("english").stemWord)  # pyright: ignore[reportUnknownMemberType]
 
 
@@ -70,6 +71,10 @@ def plain(text: str) -> str:
     return " ".join(words(text)) or text.strip()
 
 
+def sentences(text: str) -> list[str]:
+    return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+
+
 def key(*parts: str) -> int:
     """A stable 64-bit hash, signed so that every SQL engine can index it."""
     digest = hashlib.blake2b("\x1f".join(parts).encode(errors="replace"), digest_size=8).digest()
@@ -80,3 +85,7 @@ def shorten(text: str, limit: int) -> str:
     """The text on one line of at most `limit` characters."""
     line = " ".join(text[: limit * 8].split())
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"

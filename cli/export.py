@@ -23,6 +23,7 @@ from ..model import SECOND, Scope
 from ..recorder.derive import derive_pending
 from ..store import Recording
 from ..store.sweep import Selection
+from ..text import counted
 from .output import json_option, print_json, printable
 from .session import open_recording, progress_bar
 from .settings import Settings, with_settings
@@ -153,7 +154,7 @@ def _write(wanted: _Wanted, format_: str, output: str | None) -> dict[str, objec
         with wanted.excerpt() as excerpt, _counting(excerpt, shown=not out.isatty()) as count:
             write(excerpt, out)
     if output is not None:
-        _say(f"Wrote {_many(count, 'operation')} to {output}.")
+        _say(f"Wrote {counted(count, 'operation')} to {output}.")
     return {"to": output, "operations": count}
 
 
@@ -188,7 +189,7 @@ def _send(wanted: _Wanted, url: str | None, batch_size: int) -> dict[str, object
                 sender.send(batch)
         except SendError:
             if sender.accepted:
-                _say(f"Stopped after {_many(sender.accepted, 'span')}. Another run sends the same ids again.")
+                _say(f"Stopped after {counted(sender.accepted, 'span')}. Another run sends the same ids again.")
             raise
     return _sent(str(sender.endpoint), sender.accepted, sender.rejected) | {"operations": count}
 
@@ -219,7 +220,7 @@ def _follow(
 
 
 def _sent(to: str, accepted: int, rejected: int) -> dict[str, object]:
-    _say(f"Sent {_many(accepted, 'span')} to {to}." + (f" It rejected {rejected:,} more." if rejected else ""))
+    _say(f"Sent {counted(accepted, 'span')} to {to}." + (f" It rejected {rejected:,} more." if rejected else ""))
     return {"to": to, "spans": accepted, "rejected": rejected}
 
 
@@ -271,7 +272,3 @@ def _on_signals(react: Callable[[], None], *signals: signal.Signals) -> Generato
 
 def _say(message: str) -> None:
     click.echo(printable(message), err=True)
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

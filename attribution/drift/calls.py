@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import Literal
 
@@ -10,10 +9,9 @@ from ...interceptors import everos_step
 from ...interceptors.structmem import is_about_relations
 from ...model import Extraction, Fate, Micros, ModelCall, Operation, Value
 from ...store import Graph
+from ...text import sentences
 from ..fates import decisions
 from .instructions import Prompt, PromptReader
-
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？\n])")
 
 
 class Job(Value, frozen=True):
@@ -70,5 +68,4 @@ def read_calls(graph: Graph, operations: Iterable[Operation]) -> list[Call]:
 
 def _statements(extraction: Extraction) -> list[str]:
     texts = extraction.facts or [message.text for message in extraction.new if message.role == "user"]
-    sentences = (sentence.strip() for text in texts for sentence in _SENTENCE_END.split(text))
-    return [sentence for sentence in sentences if not sentence.endswith(("?", "？"))]
+    return [sentence for text in texts for sentence in sentences(text) if not sentence.endswith(("?", "？"))]

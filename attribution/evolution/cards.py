@@ -8,13 +8,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from ...model import Change, Embedding, Extraction, Micros, ModelCall, Operation, Search, Version, iso
+from ...text import counted, sentences
 from ..fates import FLAWS
 from ..lineage.clues import last_said
 from ..shapes import preview
 from ..walk import has_resurfaced
 from .picture import LANES, Arrow, Fact, Folded, Lane, Node, Role
 from .sketch import MOST_COUNTED, Drawn, Fold, Sketch, is_operation
-from .wording import closest_message, count, from_the_point, handed_over, likeness, quote, said_by_user, sentences
+from .wording import closest_message, from_the_point, handed_over, likeness, quote, said_by_user
 
 _LISTED = 8
 """Candidates or memories that one node's detail lists."""
@@ -137,7 +138,7 @@ def _summary(sketch: Sketch, operation: Operation, text: str) -> Node:
     if operation.ok and earlier and (before := sketch.graph.statements.text_of(earlier[-1], "summary")):
         old, new = dict.fromkeys(sentences(before)), dict.fromkeys(sentences(text))
         added, gone = [part for part in new if part not in old], [part for part in old if part not in new]
-        node.note = count(len(added), "new sentence", "new sentences")
+        node.note = counted(len(added), "new sentence")
         node.note += f", {len(gone):,} gone or reworded" if gone else ""
         node.facts = _facts(Gone=" ".join(gone))
         if 0 < len(added) < len(new):
@@ -163,7 +164,7 @@ def _search(sketch: Sketch, operation: Operation, search: Search) -> Node:
     lane: Lane = "extracted" if search.while_adding else "retrieved"
     node = _node(operation, "retrieved", lane, title, asked, Filter=search.filter and str(search.filter))
     used = len({use.rank for use in sketch.graph.links.uses_of(operation.id)})
-    node.note = count(len(search.hits), "hit", "hits") + (f", {used:,} in a prompt" if used else "")
+    node.note = counted(len(search.hits), "hit") + (f", {used:,} in a prompt" if used else "")
     node.plumbing = search.while_adding
     return node
 
@@ -185,7 +186,7 @@ def _change(sketch: Sketch, operation: Operation, change: Change, drawn: Drawn) 
         node.failed, node.note = True, "ignored by the store"
         node.facts += _facts(Why=change.ignored)
     elif len(written) > 1:
-        node.note = f"and {count(len(written) - 1, 'other memory', 'other memories')}"
+        node.note = f"and {counted(len(written) - 1, 'other memory', 'other memories')}"
     return node
 
 
@@ -226,7 +227,7 @@ def _fold(fold: Fold) -> Card:
         role="fold",
         lane=series.lane,
         at=iso(until) if until else None,
-        title=("At least " if series.cut else "") + count(held, *series.noun),
+        title=("At least " if series.cut else "") + counted(held, *series.noun),
         text=series.remark,
         quiet=series.quiet,
         fold=Folded(fold.key, held, series.cut, iso(since) if since else None, first),

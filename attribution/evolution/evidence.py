@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from ...model import INFERRED, Change, Edge, Embedding, Extraction, ModelCall, Operation, Search, Use, Version
+from ...text import counted
 from ..lineage.clues import last_said
 from ..lineage.libraries import PLANS
 from ..lineage.spans import contains
@@ -14,7 +15,7 @@ from ..shapes import preview
 from ..walk import has_resurfaced, hit_edge
 from .picture import Arrow
 from .sketch import Fold, Sketch, node_of, said_in
-from .wording import closest_message, count, handed_over, quote, said_by_user
+from .wording import closest_message, handed_over, quote, said_by_user
 
 _QUOTES = 5
 _Told = tuple[str, Sequence[str | None]]
@@ -75,7 +76,7 @@ def _arrow(edge: Edge, reason: str, quotes: Sequence[str | None] = ()) -> Arrow:
 
 
 def _folded(fold: Fold) -> Iterator[Arrow]:
-    held = count(len(fold.members), *fold.series.noun)
+    held = counted(len(fold.members), *fold.series.noun)
     reason = f"This line stands for the edges of {held} {fold.series.remark}. Open the fold for their evidence."
     for source, target in ((fold.source, fold.id), (fold.id, fold.target)):
         if source and target:
@@ -186,7 +187,7 @@ def _in_prompt(source: Operation, target: Operation, uses: Sequence[Use]) -> _To
         return f"What this call wrote stands in the later prompt{ending}", spans
     verb = "stands" if len(uses) == 1 else "stand"
     return (
-        f"{len(uses):,} of the search's {count(len(source.detail.hits), 'hit', 'hits')} {verb} in the prompt{ending}",
+        f"{len(uses):,} of the search's {counted(len(source.detail.hits), 'hit')} {verb} in the prompt{ending}",
         spans,
     )
 

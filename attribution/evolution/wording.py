@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from ...model import Change, Extraction, Message, ModelCall, Operation
 from ...store import Graph
-from ...text import shorten, terms
+from ...text import sentences, shorten, terms
 
 _QUOTE_CHARS = 400
 _COMPARED_CHARS = 4000
 _GLANCE_CHARS = 60
 """About as much as a card shows."""
-_SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+|\n+")
 
 
 def quote(text: str | None) -> str:
@@ -23,10 +21,6 @@ def quote(text: str | None) -> str:
 def likeness(memory: str, text: str) -> int:
     """How many words they share. It only chooses what to show first, and no edge rests on it."""
     return len(set(terms(memory[:_COMPARED_CHARS])) & set(terms(text[:_COMPARED_CHARS])))
-
-
-def sentences(text: str) -> list[str]:
-    return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
 
 
 def from_the_point(text: str, memory: str) -> str:
@@ -58,7 +52,3 @@ def handed_over(operation: Operation) -> Sequence[Message]:
 
 def closest_message(messages: Sequence[Message], memory: str) -> Message:
     return max(messages, key=lambda message: (likeness(memory, message.text), message.role == "user"))
-
-
-def count(number: int, one: str, several: str) -> str:
-    return f"{number:,} {one if number == 1 else several}"
