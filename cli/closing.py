@@ -14,6 +14,7 @@ import msgspec
 from ..attribution.sightlines import read_notices
 from ..model import END_OF_TIME, Kind, Micros, Value, now
 from ..store import Journal, Recording
+from ..text import counted
 from .output import printable
 from .session import open_recording
 from .settings import Settings
@@ -75,7 +76,7 @@ def _summarise(recording: Recording, db: Path, start: Mark) -> Summary:
 def _lines(summary: Summary) -> Iterator[str]:
     flag = "" if summary.db == str(Settings.db) else f" --db {shlex.quote(summary.db)}"
     if total := sum(summary.calls.values()):
-        yield f"Recorded {_count(total, 'call')} in {summary.db} ({_listed(summary.calls)})."
+        yield f"Recorded {counted(total, 'call')} in {summary.db} ({_listed(summary.calls)})."
     else:
         yield "No call was recorded. Export any base URL that is in a file; for one in code, add --intercept-host HOST."
     if summary.operations:
@@ -91,16 +92,12 @@ def _lines(summary: Summary) -> Iterator[str]:
         }
         yield f"No store's calls were seen. {why[summary.hook]}"
     if summary.unrecognised:
-        yield f"{_count(summary.unrecognised, 'call')} could not be read."
+        yield f"{counted(summary.unrecognised, 'call')} could not be read."
     if summary.gaps:
-        yield f"The recording has {_count(summary.gaps, 'gap')}, in which calls were lost."
+        yield f"The recording has {counted(summary.gaps, 'gap')}, in which calls were lost."
     if "generate" in summary.operations:
         yield f'If an answer was wrong: memtap explain last --expected "the right answer"{flag}'
         yield f"To browse the recording: memtap ui{flag}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _listed(counts: Mapping[str, int]) -> str:

@@ -14,6 +14,7 @@ from ..interceptors.mapped import Mapped, MisfitError
 from ..interceptors.mapping_file import Mapping, parse_mapping
 from ..recorder import derive
 from ..store import Journal, Recording
+from ..text import counted
 from .files import decode
 from .output import json_option, print_json, printable
 from .session import progress_bar
@@ -107,7 +108,9 @@ def _fit(journal: Journal, name: str, text: str) -> _Fit:
                 kinds.update(operation.kind for operation in reading.operations)
         except MisfitError as misfit:
             misfits[str(misfit)] += 1
-    return _Fit(name, calls, dict(kinds), [f"{misfit}, in {_calls(count)}" for misfit, count in misfits.items()])
+    return _Fit(
+        name, calls, dict(kinds), [f"{misfit}, in {counted(count, 'call')}" for misfit, count in misfits.items()]
+    )
 
 
 def _report(fits: list[_Fit], as_json: bool) -> None:
@@ -116,12 +119,8 @@ def _report(fits: list[_Fit], as_json: bool) -> None:
         return
     for fit in fits:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in fit.operations.items())
-        click.echo(printable(f"{fit.name} reads {_calls(fit.calls)} so far{': ' if kinds else ''}{kinds}."))
+        click.echo(printable(f"{fit.name} reads {counted(fit.calls, 'call')} so far{': ' if kinds else ''}{kinds}."))
         for problem in fit.problems:
             click.echo(printable(f"  {problem}"))
     if not fits:
         click.echo("There is no mapping. `memtap mapping add FILE` adds one.")
-
-
-def _calls(count: int) -> str:
-    return f"{count:,} call{'' if count == 1 else 's'}"

@@ -140,7 +140,3 @@ def due(operation: Operation, change: Change) -> Micros:
 
 def quoted(text: str | None) -> str:
     return f"“{shorten(text or '', _QUOTE_CHARS).removesuffix('.')}”"
-
-
-def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 
 from ...filters import Filter
 from ...model import END_OF_TIME, SECOND, Change, Message, Micros, ModelCall, Operation, Place, Search, Version
+from ...text import counted
 from ..fates import extraction_of
 from ..lineage import clues
 from ..lineage.versions import fields_of, history_of
-from .audit import IN_FLIGHT, Audit, Fault, counted, due, quoted
+from .audit import IN_FLIGHT, Audit, Fault, due, quoted
 from .searches import misnamed
 
 _ASKS_TO_FORGET = re.compile(

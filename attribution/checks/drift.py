@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...model import END_OF_TIME, ModelCall, Operation
+from ...text import counted
 from ..drift import Shift, Switch, extractors, read_calls, shifts
 from ..drift.contrasts import Contrast
 from ..drift.shifts import MeasureName
-from .audit import Audit, Fault, counted, quoted
+from .audit import Audit, Fault, quoted
 
 _AROUND = (250, 2000)
 """How many extractions on each side of the checked span serve as evidence: as many as it holds, within these limits."""
@@ -45,19 +46,19 @@ def _guilty(audit: Audit, _: None) -> dict[str, list[tuple[str, str, str]]]:
 
 def _describe(shift: Shift) -> str:
     moves = "; ".join(_move(name, contrast) for name, contrast in shift.moved.items())
-    first = next(iter(shift.moved.values()))
-    who = counted(first.users, "user")
-    among = (
-        f"{who}, mostly not the same ones"
-        if first.design == "other users"
-        else "one user"
-        if first.users == 1
-        else f"the same {who}"
-    )
-    compared = f"{len(shift.before):,} extractions before and {len(shift.after):,} after, from {among}"
+    compared = f"{len(shift.before):,} extractions before and {len(shift.after):,} after, from {_among(shift)}"
     cause = _change(shift) or "No change of model or instructions is recorded at that moment."
     step = "decisions" if shift.extractor.job.step == "decide" else "extractions"
     return f"The {step} of {shift.after[0].model or 'the memory API'} shifted: {moves} ({compared}). {cause}"
+
+
+def _among(shift: Shift) -> str:
+    first = next(iter(shift.moved.values()))
+    if all(call.user is None for call in shift.after):
+        return "users who cannot be told apart"
+    if first.design == "other users":
+        return f"{counted(first.users, 'user')}, mostly not the same ones"
+    return "one user" if first.users == 1 else f"the same {first.users:,} users"
 
 
 def _move(name: MeasureName, contrast: Contrast) -> str:

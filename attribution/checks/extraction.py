@@ -7,10 +7,10 @@ from itertools import islice
 
 from ...interceptors.structmem import is_about_relations
 from ...model import END_OF_TIME, Extraction, Message, ModelCall, Operation
-from ...text import words
+from ...text import counted, words
 from ..fates import FLAWS, extraction_of, store_is_visible
 from ..lineage import clues
-from .audit import Audit, Fault, counted, quoted
+from .audit import Audit, Fault, quoted
 from .wording import is_personal, sentences, states, substance
 
 _FAR_BELOW = 0.7

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from ...model import Hit, ModelCall, Operation, Place, Search, Use, Value, Version
 from ...store import Link
+from ...text import counted
 from ..lineage.clues import last_said
 from ..lineage.spans import Haystack
 from ..lineage.versions import fields_of, first_written
-from .audit import Audit, Fault, counted, quoted
+from .audit import Audit, Fault, quoted
 from .conflicts import corrections
 from .wording import asks, bearing, is_personal
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from ...interceptors.mem0_prompts import is_transcript_query
 from ...model import END_OF_TIME, Change, Decision, Embedding, ModelCall, Operation, Search
-from ...text import plain
+from ...text import counted, plain
 from ..lineage.clues import LOOK_ALIKES, STEP
 from ..lineage.versions import history_of
-from .audit import IN_FLIGHT, Audit, Fault, counted, quoted
+from .audit import IN_FLIGHT, Audit, Fault, quoted
 from .misses import proof_of_absence
 from .wording import states
 

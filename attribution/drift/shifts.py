@@ -14,6 +14,8 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from ...model import Fate, Value
 from .calls import Call
 from .contrasts import LEAST_CALLS, LEAST_USERS, Contrast, Reading, contrast
@@ -34,6 +36,8 @@ _SWITCH_WINDOW = 1000
 _SCAN_PARTS = (2, 4, 8, 16)
 """Other moments are tested with windows of these fractions of the calls between two switches."""
 _STEPS_A_WINDOW = 4
+_MOST_UNOWNED = 0.1
+"""The share of calls of no known user up to which users are told apart."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +99,7 @@ def shifts(extractors: Sequence[Extractor]) -> list[Shift]:
 
 
 def _shifts_of(extractor: Extractor, switches: list[Switch]) -> Iterator[Shift]:
-    calls = [call for call in extractor.calls if call.usable]
+    calls = _unbiased([call for call in extractor.calls if call.usable])
     measures = _OF_OUTPUT if extractor.job.step == "decide" else _OF_OUTPUT + _OF_FATES
     tests, times = _Tests(calls, measures), [call.at for call in calls]
     switched: dict[int, Switch] = {}
@@ -117,6 +121,13 @@ def _shifts_of(extractor: Extractor, switches: list[Switch]) -> Iterator[Shift]:
             ]
             contrasts: dict[MeasureName, Contrast] = {step.measure.name: step.contrast for step in moved}
             yield Shift(extractor, switched.get(at), contrasts, before, after, examples)
+
+
+def _unbiased(calls: list[Call]) -> list[Call]:
+    """An extraction may learn its user from its writes alone. Then each user's own calls are the fruitful ones."""
+    if sum(call.user is None for call in calls) > _MOST_UNOWNED * len(calls):
+        return [replace(call, user=None, agent=None) for call in calls]
+    return calls
 
 
 class _Tests:

@@ -15,9 +15,10 @@ from ...model import Change, Kind, ModelCall, Operation, Place, Version
 from ...store import Head
 from ...store.links import Stop
 from ..lineage.versions import history_of
+from ..verdicts.case import asks_for_tools
 from .picture import Lane
 from .sketch import MOST_COUNTED, Series, Sketch, node_of, said_in, stop_of, tag_of
-from .wording import asks_for_tool, handed_over, likeness, said_by_user
+from .wording import handed_over, likeness, said_by_user
 
 _CHANGES: tuple[Kind, ...] = ("write", "update", "delete")
 _SEARCHES: tuple[Kind, ...] = ("retrieve", "read")
@@ -115,7 +116,7 @@ class Story:
             fan("calls", ("model call", "model calls"), "said", _stops(calls), self._origin, _SOURCES)
         # In a loop of tool calls, what the earlier searches found is still in the prompt.
         for call in calls[:1]:
-            if self._sketch.has_room() and asks_for_tool(self._sketch.operation(call.id)):
+            if self._sketch.has_room() and asks_for_tools(self._sketch.operation(call.id)):
                 fed = any(link.other.kind in _SEARCHES for link in self._sketch.into(call.id))
                 self._sketch.add(call.id).answers |= fed
                 self._prompt(call.id)

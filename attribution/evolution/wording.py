@@ -31,11 +31,6 @@ def from_the_point(text: str, memory: str) -> str:
     return text if is_in_sight else " ".join(["…", *parts[best:]])
 
 
-def asks_for_tool(operation: Operation) -> bool:
-    call = operation.detail
-    return isinstance(call, ModelCall) and call.reply is not None and bool(call.reply.tool_calls)
-
-
 def said_by_user(graph: Graph, call: str) -> str | None:
     """The user's new words in a call, without the history, or the memories that a template put round them."""
     return next((s.text for s in reversed(graph.statements.of(call)) if s.role == "user"), None)

@@ -61,7 +61,7 @@ class Case:
     def turn(self) -> list[Operation]:
         """The answer, then the calls before it that only asked for tools."""
         calls = [self.answer]
-        while (previous := self._recorded_before(calls[-1])) and _asks_for_tools(previous):
+        while (previous := self._recorded_before(calls[-1])) and asks_for_tools(previous):
             calls.append(previous)
         return calls
 
@@ -239,6 +239,6 @@ def change_of(operation: Operation) -> Change | None:
     return operation.detail if isinstance(operation.detail, Change) else None
 
 
-def _asks_for_tools(operation: Operation) -> bool:
+def asks_for_tools(operation: Operation) -> bool:
     call = operation.detail
     return isinstance(call, ModelCall) and call.reply is not None and bool(call.reply.tool_calls)

@@ -114,7 +114,7 @@ def test_three_clicks_lead_from_the_demos_list_to_the_guilty_operation(tmp_path)
                 page.wait_for_url("**expected=**")
                 page.get_by_role("link", name="Open the guilty operation").click()
                 expect(page.locator("h1")).to_contain_text(guilty)
-                expect(page.locator(".about")).to_contain_text(story.user)
+                expect(page.locator("header .about")).to_contain_text(story.user)
 
             page.goto("/?flagged=true")
             expect(page.locator("[data-row]")).to_have_count(3)

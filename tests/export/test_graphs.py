@@ -101,4 +101,4 @@ def test_smartcomment_takes_a_memory_that_no_call_wrote_and_that_came_back_twice
     traffic.stores["old"] = ("Was there before", "ada")
     search = traffic.search("ada", "Anything?", ["old", "old"])
     network = in_smartcomment(db)
-    assert [s.category for s in network.contributing_sessions(f"output:{search}@1")] == ["search", "outside"]
+    assert sorted(s.category for s in network.contributing_sessions(f"output:{search}@1")) == ["outside", "search"]

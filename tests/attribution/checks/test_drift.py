@@ -7,6 +7,7 @@ from memtap.model import Candidate
 from memtap.recorder import gauges
 
 from tests.support.extractions import ORDERS, USERS, extract, rounds
+from tests.support.traffic import said
 
 
 def drifts(traffic, **options):
@@ -43,6 +44,18 @@ def test_where_users_take_turns_the_one_whose_turn_it_was_shows_the_shift(traffi
     after = rounds(traffic, 25, 0, ["ben"], model="small")
     rounds(traffic, 25, 3, ["cy"], model="small")
     assert [finding.guilty for finding in drifts(traffic)] == [tuple(after)]
+
+
+def test_empty_extractions_count_although_nothing_shows_whose_they_are(traffic):
+    for number in range(120):
+        late, fact = number >= 60, f"User owns {number} hats"
+        facts = [] if late and number % 5 else [fact]
+        traffic.extract(said(f"I own {number} hats."), facts, instructions=ORDERS + " Be very brief about it." * late)
+        if facts:
+            traffic.write(f"user{number % 6}", f"m{number}", fact)
+    [finding] = drifts(traffic)
+    assert "fell from 1.00 to 0.20" in finding.message
+    assert "cannot be told apart" in finding.message
 
 
 def test_more_rejections_are_a_shift(traffic):
