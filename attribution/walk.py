@@ -54,12 +54,19 @@ def _is_extraction(graph: Graph, operation: str) -> bool:
 
 
 def _hit_edges(versions: Iterable[Version], search: str) -> Iterator[Edge]:
-    return (hit_edge(version.written_by, search, version) for version in versions if version.written_by is not None)
+    return (hit_edge(v.written_by, search, v.confidence) for v in versions if v.written_by is not None)
 
 
-def hit_edge(writer: str, search: str, version: Version) -> Edge:
+def hit_edge(writer: str, search: str, confidence: float) -> Edge:
     """The hit is known by its id, so the edge is as sure as the version's writer is."""
-    return Edge(writer, search, "id" if version.confidence == 1 else "similar", version.confidence)
+    return Edge(writer, search, "id" if confidence == 1 else "similar", confidence)
+
+
+def has_resurfaced(graph: Graph, version: Version) -> bool:
+    """A search showed an older text again. The version names that text's writer, which did not bring it back."""
+    if version.seen_by is None or version.written_by is None:
+        return False
+    return version.since > graph.operations.head(version.written_by).ended_at
 
 
 def impact(graph: Graph, operation: Operation) -> Lineage:

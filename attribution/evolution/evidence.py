@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from ...model import INFERRED, Change, Edge, Embedding, Extraction, ModelCall, Operation, Search, Use, Version
+from ...text import counted
 from ..lineage.clues import last_said
 from ..lineage.libraries import PLANS
 from ..lineage.spans import contains
 from ..shapes import preview
-from ..walk import hit_edge
+from ..walk import has_resurfaced, hit_edge
 from .picture import Arrow
 from .sketch import Fold, Sketch, node_of, said_in
-from .wording import closest_message, count, handed_over, quote, said_by_user
+from .wording import closest_message, handed_over, quote, said_by_user
 
 _QUOTES = 5
 _Told = tuple[str, Sequence[str | None]]
@@ -75,7 +76,7 @@ def _arrow(edge: Edge, reason: str, quotes: Sequence[str | None] = ()) -> Arrow:
 
 
 def _folded(fold: Fold) -> Iterator[Arrow]:
-    held = count(len(fold.members), *fold.series.noun)
+    held = counted(len(fold.members), *fold.series.noun)
     reason = f"This line stands for the edges of {held} {fold.series.remark}. Open the fold for their evidence."
     for source, target in ((fold.source, fold.id), (fold.id, fold.target)):
         if source and target:
@@ -99,12 +100,13 @@ def _messages(sketch: Sketch) -> Iterator[Arrow]:
 def _versions(sketch: Sketch) -> Iterator[Arrow]:
     for earlier, later in (pair for history in sketch.histories for pair in pairwise(history)):
         source, target = node_of(earlier), node_of(later)
-        if source != target and source in sketch.drawn and target in sketch.drawn:
+        are_drawn = source in sketch.drawn and target in sketch.drawn
+        if source != target and are_drawn and not has_resurfaced(sketch.graph, later):
             doubtful = min(earlier, later, key=lambda version: version.confidence)
             what = "deleted" if not later.live else "replaced" if earlier.live else "brought back"
             reason = f"Both are about the memory {quote(later.memory)}, which the second {what}.{_doubt(doubtful)}"
             texts = [earlier.text, later.text if later.text != earlier.text else None]
-            yield _arrow(hit_edge(source, target, doubtful), reason, texts)
+            yield _arrow(hit_edge(source, target, doubtful.confidence), reason, texts)
 
 
 def _hits(sketch: Sketch, links: Sequence[Edge]) -> Iterator[Arrow]:
@@ -122,7 +124,7 @@ def _hits(sketch: Sketch, links: Sequence[Edge]) -> Iterator[Arrow]:
             ranks = sorted(hits, key=lambda rank: rank not in used)
             told = [_hit(search, rank, hits[rank], used if prompts else None) for rank in ranks[:_QUOTES]]
             doubtful = min(hits.values(), key=lambda version: version.confidence)
-            edge, texts = hit_edge(writer, id, doubtful), [hits[rank].text for rank in ranks]
+            edge, texts = hit_edge(writer, id, doubtful.confidence), [hits[rank].text for rank in ranks]
             arrow = _arrow(edge, " ".join(told) + _doubt(doubtful), texts)
             arrow.rank, arrow.quiet = ranks[0], bool(prompts) and ranks[0] not in used and all(texts)
             yield arrow
@@ -162,12 +164,18 @@ def _link(sketch: Sketch, edge: Edge) -> Arrow:
     if edge.evidence == "timing" and isinstance(source.detail, Search) and target.kind == "generate" and not uses:
         gap = (target.started_at - source.ended_at) / 1000
         return _arrow(
-            edge, f"No hit is in the prompt. The search ended {gap:,.0f} ms before, so it may be this call's."
+            edge, f"{_unused(source.detail)} The search ended {gap:,.0f} ms before, so it may be this call's."
         )
     reason, quotes = _in_prompt(source, target, uses) if uses else _matched(sketch, edge, source, target)
     if edge.evidence == "timing":
         reason += " Other calls fit equally well, so this one was chosen by its timing."
     return _arrow(edge, reason, quotes)
+
+
+def _unused(search: Search) -> str:
+    if all(hit.text for hit in search.hits):
+        return "No hit is in the prompt."
+    return "No hit was found in the prompt, but one whose text was not recorded may or may not be there."
 
 
 def _in_prompt(source: Operation, target: Operation, uses: Sequence[Use]) -> _Told:
@@ -179,7 +187,7 @@ def _in_prompt(source: Operation, target: Operation, uses: Sequence[Use]) -> _To
         return f"What this call wrote stands in the later prompt{ending}", spans
     verb = "stands" if len(uses) == 1 else "stand"
     return (
-        f"{len(uses):,} of the search's {count(len(source.detail.hits), 'hit', 'hits')} {verb} in the prompt{ending}",
+        f"{len(uses):,} of the search's {counted(len(source.detail.hits), 'hit')} {verb} in the prompt{ending}",
         spans,
     )
 
@@ -194,8 +202,8 @@ def _matched(sketch: Sketch, edge: Edge, source: Operation, target: Operation) -
         case Search(query=query, hits=hits), ModelCall(extraction=Extraction()):
             shown = [query, *(hit.text for hit in hits)]
             return "The extractor was given the text that was searched for, or the memories that were found.", shown
-        case Search(query=query), _:
-            return "The search was made for this turn's question or tool call. No hit is in the prompt.", [query]
+        case Search(query=query) as search, _:
+            return f"The search was made for this turn's question or tool call. {_unused(search)}", [query]
         case _, Search(query=text) | Embedding(text=text):
             return "The later call was made with words that this one produced.", [text]
         case ModelCall(extraction=Extraction()), ModelCall(extraction=Extraction(facts=facts)):
