@@ -8,12 +8,11 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from ..interceptors.payload import NULL, Json, parse
-from ..model import Value
+from ..model import INFERRED, Value
 from ..store import Journal, Recording
 from ..store.census import Share, Symptom, Traffic
 
 _NOTICES = 1000
-_INFERRED = ("similar", "timing")
 _READS_ONLY = ("GET", "HEAD", "OPTIONS")
 _AN_ID = re.compile(r"(?<=/)(?:\d+|(?=[\w-]*\d)[\w-]{12,})(?=/|$)")
 _LAUNCH = "Start the agent with `memtap run -- COMMAND`"
@@ -146,7 +145,7 @@ def diagnose(recording: Recording, broken_plugins: Mapping[str, str]) -> Diagnos
     census = recording.graph.census
     routes, backends = census.traffic(), _backends(census.operations())
     unrecognised, hook = _unrecognised(census.unread()), _hook(recording.journal)
-    links = [Links(*row, inferred=row[2] in _INFERRED) for row in census.links()]
+    links = [Links(*row, inferred=row[2] in INFERRED) for row in census.links()]
     spots = [
         *_of_hook(hook),
         *_of_traffic(routes, backends, hook),

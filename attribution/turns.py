@@ -6,9 +6,12 @@ from typing import TypedDict
 
 from ..model import Operation
 from ..store import Graph
+from ..text import words
 from .judges import LocalJudge
 from .shapes import OperationShape, operation_shape
 from .verdicts.case import Case
+
+_LEAST_WORDS = 3
 
 
 class TurnShape(TypedDict):
@@ -21,4 +24,8 @@ class TurnShape(TypedDict):
 
 def turn_shape(graph: Graph, answer: Operation) -> TurnShape:
     case = Case(graph, answer, LocalJudge(), None, None)
-    return {"operation": operation_shape(answer), "question": case.question, "reply": case.reply}
+    question = case.question
+    # A verdict may take a search's query for the question, and an agent may search by a keyword.
+    if question and not case.recall and len(words(question)) < _LEAST_WORDS and "?" not in question:
+        question = case.own_text(case.asked_at).strip()
+    return {"operation": operation_shape(answer), "question": question, "reply": case.reply}

@@ -20,7 +20,7 @@ from markupsafe import Markup, escape
 
 from ..controls import printable
 from ..model import INFERRED
-from ..text import WORD, fold, shorten, term
+from ..text import WORD, counted, fold, shorten, term
 from . import charts
 
 STATIC = Path(__file__).with_name("static")
@@ -84,10 +84,6 @@ def _inlined(*names: str) -> dict[str, str]:
     return {"text": Markup(text), "hash": f"sha256-{b64encode(sha256(text.encode()).digest()).decode()}"}
 
 
-def _counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
 templates = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -101,7 +97,7 @@ templates.globals |= {"charts": charts, "INFERRED": INFERRED}  # pyright: ignore
 templates.filters |= {  # pyright: ignore[reportAttributeAccessIssue, reportUnknownMemberType]
     "around": _around,
     "coded": _coded,
-    "counted": _counted,
+    "counted": counted,
     "exact": _exact,
     "figure": charts.figure,
     "marked": _marked,

@@ -5,6 +5,8 @@ A stage is named only where the record shows a fault. What a user really said ma
 
 from __future__ import annotations
 
+import shlex
+
 from msgspec.structs import replace
 
 from ...model import Origin, Source, Step, Suspect, Verdict, Version
@@ -76,7 +78,8 @@ def _fault(case: Case, part: Part, birth: Birth, used: Step) -> Finding:
     if part.hit and (finding := leak_of(case, part.hit) or _superseded(case, part.hit.version)):
         return finding
     summary = f"The claim comes from {quoted(part.text)}, which {_BORN[birth.origin.source]}."
-    reach = f" `memtap impact {part.hit.hit.id}` lists the answers that this memory reached." if part.hit else ""
+    memory = part.hit and shlex.quote(part.hit.hit.id)
+    reach = f" `memtap impact {memory}` lists the answers that this memory reached." if memory else ""
     if culprit := birth.passed_off_by:
         stage = "update" if culprit.kind == "update" else "extraction"
         finding = Finding(stage, culprit, summary, used, f"If it is wrong, delete or correct it.{reach}")

@@ -190,7 +190,8 @@ def unwatched_past(case: Case) -> list[str]:
     graph = case.graph
     for user in case.users:
         for version in graph.memories.of_unknown_origin(user, limit=1):
-            return [f"The store holds memories that no recorded call wrote, such as {quoted(version.text or '')}."]
+            example = quoted(version.text or version.memory)
+            return [f"The store holds memories that no recorded call wrote, such as {example}."]
     if not case.searches:
         return hidden_search(case) or _began_midway(case) or gaps(graph, 0, case.answer.started_at)
     watched = any(graph.operations.with_clue(watched_clue(user), 0, END_OF_TIME, 1) for user in case.users)

@@ -71,6 +71,12 @@ def test_a_question_is_found_although_the_model_first_asked_for_a_tool(traffic, 
     assert questions(api) == questions(api, text="oslo yes") == ["Is it raining in Oslo?"]
 
 
+def test_a_keyword_that_the_agent_searched_by_is_not_taken_for_the_question(traffic, api):
+    traffic.search("ada", "live")
+    traffic.answer("Hello.\nWhere do I live?", "Porto.")
+    assert questions(api) == ["Hello. Where do I live?"]
+
+
 def test_an_answer_is_found_by_the_providers_id(traffic, api):
     traffic.answer("One?", "1", completion_id="chatcmpl-one")
     traffic.answer("Two?", "2")
