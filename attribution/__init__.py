@@ -1,12 +1,15 @@
 """From operations to an explanation.
 
-lineage    links each operation to those that fed it, as traffic arrives
-judges     decide the one fuzzy question: does this text carry this fact?
-verdicts   follow a fact forward, or a claim backward, and name the step that broke
-walk       all that flowed into an operation, or out of it
-evolution  the few dozen operations that tell the story of an answer or a memory
-fates      what became of each candidate of an extraction
-shapes     all of these as the JSON that users' scripts read
+lineage      links each operation to those that fed it, as traffic arrives
+judges       decide the one fuzzy question: does this text carry this fact?
+verdicts     follow a fact forward, or a claim backward, and name the step that broke
+checks       faults that need no expected answer; `drift` compares an extractor with its earlier self
+walk         all that flowed into an operation, or out of it
+evolution    the few dozen operations that tell the story of an answer or a memory
+composition  what a prompt is made of, span by span
+beliefs      one user's memories over time, and each memory's versions
+fates        what became of each candidate of an extraction
+shapes       all of these as the JSON that users' scripts read
 
 `explain` and `find_answer` load on first use, so that other queries start quickly.
 """
