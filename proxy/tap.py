@@ -36,12 +36,24 @@ class Passage:
     fault: Fault | None = None
     upstream_broke: bool = False
     request_ended: bool = False
+    unsent: int | None = None
+    """Bytes of the response that are still to come, where its length was announced."""
 
     def refuse(self, error: str, connected: bool) -> http.Response:
         where = self.origin + (f" through the proxy {self.proxy.upstream}" if self.proxy else "")
         self.fault = _unanswered(where) if connected else _unreachable(where, error)
         own = self.fault.respond()
         return http.Response.make(own.status, own.body, own.headers)
+
+    def pass_on(self, chunk: bytes) -> None:
+        """mitmproxy tells of a response's end only after the client has it. By then the hook's report of this very
+        call, or the agent's next one, could be ahead in the journal."""
+        assert self.call
+        self.call.got_chunk(chunk)
+        if self.unsent is not None:
+            self.unsent -= len(chunk)
+            if self.unsent == 0 and self.request_ended:
+                self.end()
 
     def end(self, outcome: Outcome = "complete", error: str | None = None) -> None:
         if self.call and self.fault:
@@ -138,7 +150,9 @@ class Tap:
             flow.response.stream = True
             if passage.call:
                 passage.call.got_head(flow.response.status_code, flow.response.headers.fields)
-                flow.response.stream = partial(_copy, passage.call.got_chunk)
+                passage.unsent = _announced_length(flow.response)
+                passage.pass_on(b"")
+                flow.response.stream = partial(_copy, passage.pass_on)
 
     def response(self, flow: http.HTTPFlow) -> None:
         passage = passage_of(flow)
@@ -171,6 +185,13 @@ class Tap:
 def _copy(keep: Callable[[bytes], None], chunk: bytes) -> list[bytes]:
     keep(chunk)
     return [chunk] if chunk else []  # An empty chunk would end an HTTP/1.1 body.
+
+
+def _announced_length(response: http.Response) -> int | None:
+    fields = {name.lower(): value for name, value in response.headers.fields}
+    length = fields.get(b"content-length", b"")
+    is_sized = re.fullmatch(rb"[0-9]{1,18}", length) and b"transfer-encoding" not in fields
+    return 0 if response.status_code == 204 else int(length) if is_sized else None
 
 
 def _readdress(request: http.Request, proxy: Route) -> None:
