@@ -25,8 +25,6 @@ from . import charts
 
 STATIC = Path(__file__).with_name("static")
 
-_COMMAND = re.compile(r"`(memtap [^`]*)`")
-
 
 def link(path: str, /, **query: object) -> str:
     """A URL of this site. Parameters that are None, false or empty are left out, and a list is repeated."""
@@ -72,9 +70,9 @@ def _places(text: str, words: Collection[str]) -> Iterator[tuple[int, int]]:
         yield from (word.span() for word in WORD.finditer(text) if term(fold(word[0])) in wanted)
 
 
-def _coded(text: str) -> Markup:
-    """memtap's own advice, whose commands stand between backticks."""
-    pieces = enumerate(map(_visible, _COMMAND.split(text)))
+def _coded(text: str, opening: str = "memtap ") -> Markup:
+    """Code stands between backticks. Advice may quote a user's, so there only commands count."""
+    pieces = enumerate(map(_visible, re.split(f"`({opening}[^`]*)`", text)))
     return Markup().join(Markup("<code>{}</code>").format(piece) if n % 2 else piece for n, piece in pieces)
 
 
