@@ -12,6 +12,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def printable_lines(text: str) -> str:
+    """For a document, where a Windows line ending is only a line ending."""
+    return printable(text.replace("\r\n", "\n"))
+
+
 def printable_json(text: str) -> str:
     """The same document, with JSON's own escapes."""
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

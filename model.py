@@ -157,6 +157,10 @@ class ToolCall(Value, frozen=True):
     name: str
     arguments: str
 
+    @property
+    def as_text(self) -> str:
+        return f"{self.name}({self.arguments})"
+
 
 class Message(Value, frozen=True):
     role: str

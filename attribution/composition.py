@@ -106,7 +106,7 @@ def _messages(case: Case, whole: bool) -> Iterator[MessageShape]:
                 "role": message.role,
                 "name": message.name,
                 "spans": list(_spans(case, message, marks, end)),
-                "tool_calls": [f"{call.name}({call.arguments})" for call in message.tool_calls],
+                "tool_calls": [call.as_text for call in message.tool_calls],
                 "omitted_characters": length - end,
                 "omitted_before": position - last_given - 1,
             }

@@ -59,10 +59,9 @@ def _collection(graph: Graph, place: Place) -> str:
 def rewrites(graph: Graph, versions: Iterable[Version]) -> Iterator[tuple[str, str | None, str | None]]:
     """Each memory's id, its text before the version and its text with it. None stands for no live memory."""
     for version in versions:
-        earlier = [v for v in graph.memories.history(version.memory, version.place) if v.since < version.since]
-        before = earlier[-1].text or "" if earlier and earlier[-1].live else None
-        yield (
-            (version.memory, before, version.text or "")
-            if version.live
-            else (version.memory, version.text or before, None)
-        )
+        earlier = graph.memories.state_at(version.memory, version.place, version.since - 1)
+        before = (earlier.text or "") if earlier and earlier.live else None
+        if version.live:
+            yield version.memory, before, version.text or ""
+        else:
+            yield version.memory, version.text or before, None

@@ -128,7 +128,7 @@ def _gist(operation: Operation) -> str:
         case ModelCall(extraction=extraction) if extraction:
             return "; ".join(c.text for c in extraction.candidates) or "(nothing extracted)"
         case ModelCall(reply=reply) if reply:
-            return reply.text or ", ".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)
+            return reply.text or ", ".join(call.as_text for call in reply.tool_calls)
         case ModelCall(messages=messages):
             return f"(no reply to) {messages[-1].text}" if messages else "(no reply)"
         case Embedding(text=text):
@@ -152,7 +152,7 @@ def texts(operation: Operation) -> Iterator[str]:
             yield from (message.text for message in (extraction.new if extraction else call.messages))
             yield from (*extraction.facts, *(c.text for c in extraction.candidates)) if extraction else ()
             if call.reply:
-                yield from (call.reply.text, *(f"{t.name}({t.arguments})" for t in call.reply.tool_calls))
+                yield from (call.reply.text, *(t.as_text for t in call.reply.tool_calls))
         case Embedding(text=text):
             yield text or ""
         case Search() as search:

@@ -76,7 +76,7 @@ def _messages(messages: Sequence[Message], full: bool, uses: Sequence[Use] = ())
             text.stylize("underline", len(printable(message.text[:start])), len(printable(message.text[:stop])))
         if end < len(message.text):
             text.append(f"… {len(message.text) - end:,} more characters; --full shows them", "dim")
-        calls = [safe(f"{call.name}({call.arguments})", "cyan") for call in message.tool_calls]
+        calls = [safe(call.as_text, "cyan") for call in message.tool_calls]
         table.add_row(safe(message.role), Text("\n").join([text, *calls] if message.text else calls))
     return table
 

@@ -7,7 +7,7 @@ import msgspec
 from rich.text import Text
 
 from ..attribution.sightlines import Diagnosis, Hook, diagnose
-from ..recorder.extensions import plugins
+from ..recorder.extensions import broken_plugins
 from .output import json_option, print_json
 from .render import console, grid, indented, safe, section
 from .session import open_recording
@@ -22,7 +22,7 @@ _ROWS = 10
 def doctor(settings: Settings, as_json: bool) -> None:
     """Show what is seen of each backend, and fix what is not."""
     with open_recording(settings.db) as recording:
-        found = diagnose(recording, {plugin.name: plugin.problem for plugin in plugins() if plugin.problem})
+        found = diagnose(recording, broken_plugins())
     if as_json:
         print_json(msgspec.to_builtins(found))
         return

@@ -48,4 +48,4 @@ def transcript(messages: Iterable[Message]) -> str:
 
 
 def _spoken(message: Message) -> str:
-    return "\n".join(filter(None, (message.text, *(f"{c.name}({c.arguments})" for c in message.tool_calls))))
+    return "\n".join(filter(None, (message.text, *(c.as_text for c in message.tool_calls))))

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from ..controls import printable, printable_json
+from ..controls import printable_json, printable_lines
 from ..store.sweep import VersionName
 from ..text import key
 
@@ -22,7 +22,7 @@ def as_json(value: object) -> bytes:
 
 def visible(text: str) -> str:
     """With control characters spelled out, as in `\\x1b`, and all else that XML forbids even as a reference."""
-    return printable(text.replace("\r\n", "\n")).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")
+    return printable_lines(text).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")
 
 
 def as_xml(text: str) -> str:

@@ -59,6 +59,11 @@ def plugins() -> tuple[Plugin, ...]:
     return tuple(map(_load, found))
 
 
+def broken_plugins() -> dict[str, str]:
+    """Why each did not load, by name."""
+    return {plugin.name: plugin.problem for plugin in plugins() if plugin.problem}
+
+
 def _load(entry: EntryPoint) -> Plugin:
     source = f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.value
     try:

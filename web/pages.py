@@ -18,7 +18,8 @@ from urllib.parse import quote, urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from ..controls import printable
+from ..attribution.verdicts.finding import CONFIDENT
+from ..controls import printable_lines
 from ..model import INFERRED
 from ..text import WORD, counted, fold, shorten, term
 from . import charts
@@ -33,13 +34,9 @@ def link(path: str, /, **query: object) -> str:
     return quote(path) + (f"?{encoded}" if encoded else "")
 
 
-def _visible(text: str) -> str:
-    return printable(text.replace("\r\n", "\n"))
-
-
 def _shown(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return _visible(value)
+        return printable_lines(value)
     return "" if value is None else value
 
 
@@ -53,9 +50,9 @@ def _marked(text: str, words: Collection[str]) -> Markup:
     parts: list[str] = []
     done = 0
     for start, end in _places(text, words):
-        parts += [_visible(text[done:start]), Markup("<mark>{}</mark>").format(text[start:end])]
+        parts += [printable_lines(text[done:start]), Markup("<mark>{}</mark>").format(text[start:end])]
         done = end
-    return Markup().join([*parts, _visible(text[done:])])
+    return Markup().join([*parts, printable_lines(text[done:])])
 
 
 def _around(text: str, words: Collection[str], limit: int) -> str:
@@ -72,7 +69,7 @@ def _places(text: str, words: Collection[str]) -> Iterator[tuple[int, int]]:
 
 def _coded(text: str, opening: str = "memtap ") -> Markup:
     """Code stands between backticks. Advice may quote a user's, so there only commands count."""
-    pieces = enumerate(map(_visible, re.split(f"`({opening}[^`]*)`", text)))
+    pieces = enumerate(map(printable_lines, re.split(f"`({opening}[^`]*)`", text)))
     return Markup().join(Markup("<code>{}</code>").format(piece) if n % 2 else piece for n, piece in pieces)
 
 
@@ -91,7 +88,7 @@ templates = Environment(
     lstrip_blocks=True,
 )
 templates.globals |= {"link": link, "inlined": _inlined, "offline": False}  # pyright: ignore[reportAttributeAccessIssue]
-templates.globals |= {"charts": charts, "INFERRED": INFERRED}  # pyright: ignore[reportAttributeAccessIssue]
+templates.globals |= {"charts": charts, "INFERRED": INFERRED, "CONFIDENT": CONFIDENT}  # pyright: ignore[reportAttributeAccessIssue]
 templates.filters |= {  # pyright: ignore[reportAttributeAccessIssue, reportUnknownMemberType]
     "around": _around,
     "coded": _coded,

@@ -14,6 +14,7 @@ from ...errors import InputError
 from ...interceptors.simplemem import Recall, recall_of
 from ...model import Change, Hit, ModelCall, Operation, Search, Statement, Use, Version, to_datetime
 from ...store import Graph
+from ...text import sentences as split_sentences
 from ...text import terms
 from ..judges import Corpus, Fact, Judge, Passage, Ruling
 from ..judges.splitting import without_options
@@ -25,7 +26,6 @@ from ..lineage.spans import Haystack, contains, without
 _MAX_USERS = 20
 """How many users' histories are read when nothing tells whose answer it is."""
 _OPENING_WORDS = 30
-_SENTENCES = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _LABEL = re.compile(r"^(?:\[[^\]]*\]\s*)?(?:\w+:\s+)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -205,7 +205,7 @@ class Case:
 
 def sentences(text: str) -> list[str]:
     """Without the time and the speaker that a transcript puts before them."""
-    return [_LABEL.sub("", sentence.strip()) for sentence in _SENTENCES.split(text) if sentence.strip()]
+    return [_LABEL.sub("", sentence) for sentence in split_sentences(text)]
 
 
 def _before(text: str, part: str) -> str:

@@ -10,7 +10,7 @@ from ...attribution.checks.stretch import Checked, check_stretch
 from ...attribution.drift import Drift, series
 from ...attribution.lookup import find_moment
 from ...attribution.sightlines import Diagnosis, diagnose
-from ...recorder.extensions import plugins
+from ...recorder.extensions import broken_plugins
 from ..aside import aside
 from ..endpoint import doc, endpoint
 from ..site import Site
@@ -78,8 +78,7 @@ def findings(
 @endpoint("/blind-spots", page="blind_spots.html")
 def blind_spots(site: Site) -> Diagnosis:
     """What is seen of each backend and what is not, as `memtap doctor --json` gives it."""
-    broken = {plugin.name: plugin.problem for plugin in plugins() if plugin.problem}
-    return aside(site.recording, partial(diagnose, broken_plugins=broken))
+    return aside(site.recording, partial(diagnose, broken_plugins=broken_plugins()))
 
 
 @endpoint("/drift", page="drift.html")
