@@ -9,14 +9,15 @@ import pytest
 from tests.support.source import ROOT, source_files
 
 LEAVES = {"model", "filters", "text", "controls", "errors", "__init__", "__version__"}
-CORE = {"store", "interceptors", "attribution"}
+CORE = {"store", "interceptors", "patches", "attribution"}
 FACES = {"cli", "web", "demo"}
 MAY_IMPORT = {
     **{leaf: set() for leaf in LEAVES},
     "store": set(),
     "interceptors": set(),
     "attribution": CORE,
-    "proxy": set(),
+    "patches": set(),
+    "proxy": {"patches"},
     "recorder": CORE,
     "export": CORE,
     "api": CORE | {"recorder"},
