@@ -1,4 +1,4 @@
-"""Serves a function from request to response on a free loopback port, in threads of this process."""
+"""Serves a function from request to response on a loopback port, in threads of this process."""
 
 from __future__ import annotations
 
@@ -90,9 +90,9 @@ def _handler(app: App) -> type[BaseHTTPRequestHandler]:
 
 
 @contextmanager
-def serving(app: App) -> Generator[str]:
+def serving(app: App, port: int = 0) -> Generator[str]:
     """Yields the server's URL."""
-    with _Server((HOST, 0), _handler(app)) as server:
+    with _Server((HOST, port), _handler(app)) as server:
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
         try:
             yield f"http://{HOST}:{server.server_address[1]}"

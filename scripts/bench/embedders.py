@@ -26,21 +26,26 @@ def make_embedder(name: str, cache: Path) -> Embedder:
     return MiniLM(cache) if name == "minilm" else stand_in.embed
 
 
+def plain_tokenizer(path: Path) -> Any:
+    """Padding and truncation are switched off in the file, as the calls for that changed in tokenizers 1.0."""
+    from tokenizers import Tokenizer
+
+    settings = json.loads(path.read_bytes()) | {"padding": None, "truncation": None}
+    tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
 class MiniLM:
     """Mean-pooled and of unit length. Several processes may share the cache."""
 
     def __init__(self, cache: Path) -> None:
         import onnxruntime
         from huggingface_hub import hf_hub_download
-        from tokenizers import Tokenizer
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(hf_hub_download(_REPOSITORY, "onnx/model.onnx"), options)
-        # Padding and truncation are switched off in the file, as the calls for that changed in tokenizers 1.0.
-        settings = json.loads(Path(hf_hub_download(_REPOSITORY, "tokenizer.json")).read_bytes())
-        tokenizer: Any = Tokenizer.from_str(json.dumps(settings | {"padding": None, "truncation": None}))
-        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        self._tokenizer = plain_tokenizer(Path(hf_hub_download(_REPOSITORY, "tokenizer.json")))
         self._lock = threading.Lock()
         self._cache = sqlite3.connect(cache, timeout=60, isolation_level=None, check_same_thread=False)
         self._cache.execute("PRAGMA synchronous = OFF")
