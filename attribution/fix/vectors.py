@@ -1,0 +1,57 @@
+"""The numbers of a recorded vector. The graph has only its hash, and the journal has the rest."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...interceptors.payload import NULL, Json, parse
+from ...interceptors.vectors import vector
+from ...model import Change, Operation, Search, Version
+from ...store import Recording
+
+Floats = NDArray[np.float32]
+
+_NARROWEST = 2
+
+
+class Vectors:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._by_digest: dict[str, Floats] = {}
+        self._by_version: dict[int, Floats | None] = {}
+
+    def sent_by(self, operation: Operation) -> Floats | None:
+        """What a write stored, or what a search looked for."""
+        sent = operation.detail.vector if isinstance(operation.detail, Change | Search) else None
+        if sent is None:
+            return None
+        if sent.digest not in self._by_digest and (exchange := self._recording.journal.get(exchange_id(operation))):
+            self._by_digest.update(_vectors_in(parse(exchange.request_body) or NULL))
+        return self._by_digest.get(sent.digest)
+
+    def of(self, version: Version) -> Floats | None:
+        """An update that sends no vector leaves the one before it in place."""
+        if version.number not in self._by_version:
+            graph = self._recording.graph
+            history = [v for v in graph.memories.history(version.memory, version.place) if v.since <= version.since]
+            sent = (self.sent_by(graph.operations[v.written_by]) for v in reversed(history) if v.written_by)
+            self._by_version[version.number] = next((floats for floats in sent if floats is not None), None)
+        return self._by_version[version.number]
+
+
+def exchange_id(operation: Operation) -> str:
+    return operation.id.rpartition(".")[0]
+
+
+def _vectors_in(value: Json) -> Iterator[tuple[str, Floats]]:
+    if (found := vector(value)) and found.width >= _NARROWEST:
+        raw = value.raw
+        floats = np.frombuffer(base64.b64decode(raw), "<f4") if isinstance(raw, str) else np.array(raw, np.float32)
+        yield found.digest, floats
+    else:
+        for part in (*value, *(member for _, member in value.items())):
+            yield from _vectors_in(part)
