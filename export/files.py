@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from ..errors import InputError
 
-_BESIDE_A_JOURNAL = r"(\.(graph|lock|mappings|rulings)\b.*)?(-wal|-shm|-journal)?(/.*)?"
+_BESIDE_A_JOURNAL = r"(\.(graph|lock|mappings|replies|rulings)\b.*)?(-wal|-shm|-journal)?(/.*)?"
 _SQLITE = b"SQLite format 3\0"
 
 

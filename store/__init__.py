@@ -12,6 +12,7 @@ from .journal import Journal
 from .links import Link
 from .operations import Head
 from .recording import Recording, Status
+from .replies import Replies
 from .rulings import Rulings
 
-__all__ = ["Graph", "Head", "Journal", "Link", "Recording", "Rulings", "Status"]
+__all__ = ["Graph", "Head", "Journal", "Link", "Recording", "Replies", "Rulings", "Status"]

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
-import httpx
 import msgspec
 
-from ...errors import InputError, MemtapError
+from ...errors import MemtapError
 from ...text import shorten
+from ..transport import Transport, Trouble, parse_url
 from .base import Cache, Corpus, Fact, Passage, Ruling
 from .local import LocalJudge
 from .review import in_doubt
@@ -81,10 +80,12 @@ class ModelJudge(LocalJudge):
     name = "model"
 
     def __init__(self, endpoint: str, model: str, cache: Cache | None = None, *, timeout: float = 60) -> None:
-        self._url, self._host = _locate(endpoint)
+        base = parse_url(endpoint, "The judge's endpoint")
+        path = base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        self._url = base._replace(path=path).geturl()
+        self._transport = Transport(base, KEY_VARIABLE, timeout)
         self._model = model
         self._cache = cache
-        self._timeout = timeout
         self.usage = Usage()
 
     def rule(self, fact: Fact, passages: Sequence[Passage], corpus: Corpus) -> list[Ruling]:
@@ -113,17 +114,15 @@ class ModelJudge(LocalJudge):
         messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": question}]
         body = json.dumps({"model": self._model, "messages": messages})
         try:
-            response = httpx.post(self._url, content=body, headers=_headers(), timeout=self._timeout)
-        except httpx.TimeoutException:
-            raise self._failure(f"did not answer within {self._timeout:g} seconds", "Try again") from None
-        except httpx.HTTPError as error:
-            raise self._failure(f"could not be reached ({type(error).__name__})", "Check the endpoint") from None
-        self.usage.calls += 1
-        if not response.is_success:
+            with closing(self._transport):
+                response = self._transport.post(self._url, body.encode(), {})
+        except Trouble as trouble:
+            self.usage.calls += trouble.status is not None
             # The body is left out, because providers echo part of a rejected key in it.
-            raise self._failure(f"answered with status {response.status_code}", _remedy(response.status_code))
+            raise self._failure(trouble.what, trouble.remedy) from None
+        self.usage.calls += 1
         try:
-            completion = msgspec.json.decode(response.content, type=_Completion)
+            completion = msgspec.json.decode(response, type=_Completion)
             reply = completion.choices[0].message.content
         except (ValueError, IndexError):
             raise self._failure("did not send a chat completion", "Check that it is OpenAI-compatible") from None
@@ -133,35 +132,9 @@ class ModelJudge(LocalJudge):
         return reply
 
     def _failure(self, what: str, remedy: str) -> JudgeError:
-        return JudgeError(f"The judge {self._model} at {self._host} {what}. {remedy}, or use the local judge.")
-
-
-def _locate(endpoint: str) -> tuple[str, str]:
-    """The URL of chat completions, and its host without any password."""
-    try:
-        httpx.URL(endpoint)
-        parts = urlsplit(endpoint)
-    except (ValueError, httpx.InvalidURL):
-        parts = None
-    if not parts or parts.scheme not in ("http", "https") or not parts.hostname:
-        raise InputError("The judge's endpoint must be an http or https URL, such as https://api.openai.com/v1.")
-    path = parts.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-    return parts._replace(path=path).geturl(), parts.netloc.rpartition("@")[2]
-
-
-def _headers() -> dict[str, str]:
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"{KEY_VARIABLE} holds a character that no key has. Set it again.")
-    return {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
-
-
-def _remedy(status: int) -> str:
-    if status in (401, 403):
-        return f"Set {KEY_VARIABLE} to a key that it accepts"
-    if status == 429:
-        return "Its rate limit or quota is used up: wait and try again"
-    return "Check the endpoint and the model's name" if status < 500 else "Try again later"
+        return JudgeError(
+            f"The judge {self._model} at {self._transport.host} {what}. {remedy}, or use the local judge."
+        )
 
 
 def _question(fact: Fact, passages: Sequence[Passage]) -> str:
