@@ -66,6 +66,36 @@ HOOK_UPSTREAM = "hook://memtap"
 """The upstream of what `run` and the hook say about themselves."""
 
 
+class Rewording(Value, frozen=True):
+    """At this place in a message's text, a patch put `new` where `old` stood."""
+
+    at: int
+    old: str
+    new: str
+
+
+class Alteration(Value, frozen=True):
+    """What one change of a patch did to one request."""
+
+    change: str
+    """Its table in the patch file, and its place among those: `prompt 1`, `search 2`."""
+    note: str
+    rewordings: tuple[Rewording, ...] = ()
+    """In the order in which they were made."""
+    search: int | None = None
+    """Its place in a batch of searches, from 0."""
+
+
+class PatchMark(Value, frozen=True):
+    """A patch changed this request on its way."""
+
+    name: str
+    """The patch file's, without its folder."""
+    digest: str
+    verified: bool
+    alterations: tuple[Alteration, ...]
+
+
 class Capture(Value, frozen=True, tag="capture"):
     """What the relay hands to the recorder. It still holds keys, so it lives only in memory."""
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from typing import Literal
 
 from ..model import Value
@@ -60,3 +62,21 @@ class Patch(Value, frozen=True):
     note: str = ""
     """Why it is verified, or why not."""
     held_out: Trial | None = None
+
+
+def labelled(patch: Patch) -> dict[str, Edit]:
+    """Each change under the name that messages and recordings give it."""
+    prompts = {f"prompt {number}": change for number, change in enumerate(patch.prompts, 1)}
+    return prompts | {f"search {number}": change for number, change in enumerate(patch.searches, 1)}
+
+
+def digest(patch: Patch) -> str:
+    """Of what the patch does. Its reasons, its status and the layout of its file have no part in it."""
+    effects = [_effect(change) for change in labelled(patch).values()]
+    return hashlib.sha256(json.dumps(effects, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _effect(change: Edit) -> dict[str, object]:
+    """A field that is not set is left out, so that a new field leaves the digests of old files as they are."""
+    values = {name: getattr(change, name) for name in change.__struct_fields__ if name != "why"}
+    return {name: float(v) if isinstance(v, int) else v for name, v in values.items() if v not in (None, "", {})}
