@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 from pathlib import Path
+from random import Random
 
 import click
 from memtap.demo.loopback import serving
@@ -38,10 +39,11 @@ def serve(model: Path, cache: Path, port: int, workers: int) -> None:
 @click.argument("folder", type=_PATH)
 @click.option("--locomo", type=_PATH, required=True)
 @click.option("--conversation", "names", multiple=True, required=True)
+@click.option("--questions", "count", default=300, help="How many to ask, drawn at random with a fixed seed.")
 @click.option("--endpoint", default="http://127.0.0.1:8710/v1")
-def record(agent: str, folder: Path, locomo: Path, names: tuple[str, ...], endpoint: str) -> None:
+def record(agent: str, folder: Path, locomo: Path, names: tuple[str, ...], count: int, endpoint: str) -> None:
     """Record AGENT as it is, into FOLDER/AGENT.db, and write its cases."""
     folder.mkdir(parents=True, exist_ok=True)
     samples = read_samples(locomo, names)
-    asked = list(questions(samples))
+    asked = Random(0).sample(list(questions(samples)), count)
     write_cases(folder / f"{agent}.jsonl", asked, play(agent, samples, asked, endpoint, folder / f"{agent}.db"))
