@@ -21,6 +21,7 @@ _COMMANDS = {
     "ui": "ui",
     "explain": "explain",
     "check": "check",
+    "replay": "replay",
     "ops": "browse",
     "show": "browse",
     "trace": "browse",

@@ -96,6 +96,8 @@ class Spending:
                     counts = f", {tokens}" if spent.prompt_tokens or spent.completion_tokens else ""
                     kept = f"; {counted(spent.kept, 'kept reply', 'kept replies')} used" if spent.kept else ""
                     _tell(f"Spent: {counted(spent.calls, 'call')}{counts}{kept}.")
+                if endpoint.can_resume:
+                    _tell("The replies so far are kept for a day, and the same command will not pay for them again.")
 
     def agree(self, cost: Cost, endpoint: Endpoint) -> bool:
         """Shows the cost. False for a dry run; it raises unless the user agrees."""

@@ -145,9 +145,13 @@ class Endpoint:
         key = self._key(self._outgoing(request), sample)
         return self._replies is not None and self._replies.get(key) is not None
 
+    @property
+    def can_resume(self) -> bool:
+        return self._replies is not None and bool(self._used)
+
     def finish(self) -> None:
         """The work is done, so its replies are kept no longer, and doing it again really calls again."""
-        if self._replies is not None:
+        if self._replies is not None and self._used:
             self._replies.discard(self._used)
         self._used = set()
 
