@@ -79,6 +79,14 @@ def first_layout(instructions: str) -> Layout:
     return Layout(end, end, str, ("- ",), (), "\n", guessed=True)
 
 
+def replacing(message: str, old: str, new: str) -> tuple[int, int, str] | None:
+    """Where a text last stands in a message, and another in the same spelling."""
+    for spell in _SPELLINGS:
+        if old and (start := message.rfind(spell(old))) >= 0:
+            return start, start + len(spell(old)), spell(new)
+    return None
+
+
 def _spans(message: str, texts: Sequence[str], near: Sequence[int]) -> list[tuple[int, int]]:
     starts = [message.find(text, max(0, at - len(text)), at + len(text)) for text, at in zip(texts, near, strict=True)]
     return [] if -1 in starts else [(start, start + len(text)) for start, text in zip(starts, texts, strict=True)]

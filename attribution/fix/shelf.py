@@ -21,6 +21,7 @@ from .vectors import Floats, Vectors
 
 _AGREEMENT = 0.8
 """The share of the recorded hits that the copy must find too. A real index is approximate, and the copy is exact."""
+_UNLIMITED = 2**31
 _MEM0_THRESHOLD = 0.1
 """What Mem0 applies when it is given none."""
 
@@ -88,15 +89,13 @@ class Shelf:
         text = version.text or ""
         return Memory(version.memory, text, fields_of(version), version.since, lambda: self._vectors.of(version))
 
-    def change_in(self, changes: Sequence[SearchChange]) -> SearchChange | None:
-        return next((c for c in changes if c.backend == self.backend and c.when_hits in (None, self.limit)), None)
-
-    def find(self, change: SearchChange | None, revision: Revision) -> list[Memory]:
-        """What the agent would get."""
-        limit = (change and change.hits) or self.limit or len(self.given)
-        lifted = change is not None and change.threshold is not None
-        threshold = change.threshold if change and lifted else self.threshold
-        if not revision and not lifted and (limit <= len(self.given) or self.had_room):
+    def find(self, changes: Sequence[SearchChange], revision: Revision) -> list[Memory]:
+        """What the agent would get. Where several changes set one number, the last has its way."""
+        mine = [change for change in changes if change.backend == self.backend and change.when_hits in (None, self.limit)]
+        limit = [self.limit or _UNLIMITED, *(change.hits for change in mine if change.hits)][-1]
+        threshold = [self.threshold, *(change.threshold for change in mine if change.threshold is not None)][-1]
+        lifted = threshold != self.threshold
+        if not revision and not lifted and (limit <= (self.limit or _UNLIMITED) or self.had_room):
             return self.given[:limit]
         if threshold is None and self.search.delivery and self.search.scores_are == "similarity":
             threshold = _MEM0_THRESHOLD
@@ -109,7 +108,9 @@ class Shelf:
         """Where the store is as it was recorded, the recorded order stands, and the copy only carries it on."""
         if revision:
             kept = [memory for memory in self.live() if memory.id not in revision]
-            return self._ranked([*kept, *filter(self._admits, filter(None, revision.values()))])[:depth]
+            held = [*kept, *filter(self._admits, filter(None, revision.values()))]
+            is_listing = self.operation.kind == "read"
+            return ([(memory, None) for memory in held] if is_listing else self._ranked(held))[:depth]
         known = {memory.id: (memory, score) for memory, score in (*self._given, *self._recorded)}
         if len(known) < depth and (self.search.threshold or len(self._recorded) >= (self.search.limit or 0)):
             known |= {found[0].id: found for found in self._ranked(self.live()) if found[0].id not in known}

@@ -1,0 +1,101 @@
+"""Runs answers again under a patch, from the patched call downstream, and grades them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from ...model import Operation
+from ...store import Recording
+from ..judges import Fact, Passage
+from ..replay.bodies import Splice
+from ..replay.endpoint import Reply, Request
+from .calls import Calls, Endpoints, patched
+from .limits import OutOfReach
+from .remembering import Remembering, Variant, memory_calls
+from .rerun import Rerun
+from .vectors import Vectors
+
+_SAMPLES = 3
+"""Of a call whose temperature is not 0. The majority decides."""
+
+
+class Result(NamedTuple):
+    passed: bool
+    reply: str
+    tokens: float | None
+    """Of the prompt."""
+    model: str | None
+
+
+Results = dict[Rerun, Result | str]
+"""A text says why that answer could not be run again."""
+
+
+class Scratch:
+    def __init__(self, recording: Recording, vectors: Vectors, endpoints: Endpoints, samples: int | None) -> None:
+        self._recording, self._vectors, self._endpoints, self._samples = recording, vectors, endpoints, samples
+        self.calls = Calls()
+        self._remembering: dict[str, Remembering] = {}
+        self._writers: dict[str | None, list[Operation]] = {}
+        self._results: dict[str, Results] = {}
+
+    def samples(self, rerun: Rerun) -> int:
+        return self._samples or (1 if rerun.case.call.temperature == 0 else _SAMPLES)
+
+    def remembering(self, variant: Variant) -> Remembering:
+        key = repr((variant.patch.prompts, variant.resend.prompts))
+        if key not in self._remembering:
+            self._remembering[key] = Remembering(self._recording, self._vectors, variant, self._endpoints, self.calls)
+        return self._remembering[key]
+
+    def writers(self, rerun: Rerun) -> list[Operation]:
+        """The memory calls that came before this answer."""
+        user = rerun.case.user
+        if user not in self._writers:
+            self._writers[user] = memory_calls(self._recording, user)
+        return [writer for writer in self._writers[user] if writer.ended_at <= rerun.case.read_at]
+
+    def request(self, rerun: Rerun, variant: Variant) -> Request:
+        return patched(rerun.with_splices(list(self._splices(rerun, variant))), variant.patch)
+
+    def run(self, reruns: Sequence[Rerun], variant: Variant) -> Results:
+        results = self._results.setdefault(repr(variant), {})
+        requests: dict[Rerun, Request] = {}
+        for rerun in reruns:
+            try:
+                if rerun not in results:
+                    requests[rerun] = self.request(rerun, variant)
+            except OutOfReach as reason:
+                results[rerun] = str(reason)
+        replies: dict[Rerun, list[Reply | None]] = {rerun: [] for rerun in requests}
+        for sample in range(max(map(self.samples, requests), default=0)):
+            due = [rerun for rerun in requests if sample < self.samples(rerun)]
+            answered = self.calls.ask(self._endpoints.answers, [requests[rerun] for rerun in due], sample)
+            for rerun, reply in zip(due, answered, strict=True):
+                replies[rerun].append(reply)
+        results.update((rerun, _graded(rerun, its)) for rerun, its in replies.items())
+        return {rerun: results[rerun] for rerun in reruns}
+
+    def _splices(self, rerun: Rerun, variant: Variant) -> Iterator[Splice]:
+        remembering = self.remembering(variant) if variant.resend.prompts else None
+        for shelf in rerun.shelves:
+            revision = remembering.revision(shelf, self.writers(rerun)) if remembering else {}
+            if splice := rerun.splice(shelf, shelf.find(variant.patch.searches, revision)):
+                yield splice
+        if remembering:
+            yield from remembering.summaries(rerun)
+
+
+def _graded(rerun: Rerun, replies: Sequence[Reply | None]) -> Result:
+    """A reply passes only if the judge finds the expected answer in it, as for a verdict of `none`."""
+    given = [reply for reply in replies if reply]
+    rulings = rerun.case.rule(Fact(rerun.expected, rerun.case.question), [Passage(r.text, "answer") for r in given])
+    right = [reply for reply, ruling in zip(given, rulings, strict=True) if ruling.outcome == "carries"]
+    passed = 2 * len(right) > len(replies)
+    typical = next((reply for reply in given if (reply in right) == passed), None)
+    counts = [reply.call.prompt_tokens for reply in given if reply.call.prompt_tokens]
+    return Result(
+        passed, typical.text if typical else "", fmean(counts) if counts else None, typical and typical.call.model
+    )

@@ -1,0 +1,207 @@
+"""`fix`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import click
+
+from ..errors import InputError, MemtapError
+from ..export.files import protect_recording
+from ..patches import Patch, read_patch, write_patch
+from ..store import Recording, Replies
+from ..text import counted
+from .output import json_option, print_json, printable
+from .session import open_recording, progress_bar
+from .settings import Settings
+from .spending import Amount, Spending, with_spending
+from .verdicts import Batch, explain_cases, finish, gather_cases, open_judge, with_judge
+
+if TYPE_CHECKING:
+    from ..attribution.fix import Endpoints, Labelled, Outcome, Repair
+    from ..attribution.replay.endpoint import Endpoint
+
+_DEFAULT_OUTPUT = Path("memtap.patch.toml")
+_PURPOSE = "fix"
+
+
+@dataclass(frozen=True)
+class _Options:
+    rounds: int
+    budget: int | None
+    tolerate: float
+    samples: int | None
+    seed: int
+    fresh: bool
+    proposer: str | None
+    memory_endpoint: str | None
+    embedding_endpoint: str | None
+
+
+@click.command()
+@click.option("--cases", metavar="FILE", help="Right and wrong answers, with `expected`.  [default: the flagged ones]")
+@click.option("--user", metavar="ID", help="For the rows that name none.")
+@click.option("--output", "-o", metavar="FILE", type=Path, help=f"The patch to write.  [default: {_DEFAULT_OUTPUT}]")
+@click.option("--patch", "given", metavar="FILE", type=Path, help="Search for nothing: try this patch on every case.")
+@click.option("--rounds", metavar="N", type=click.IntRange(1, 20), default=3, show_default=True, help="Of trials.")
+@click.option("--budget", metavar="CALLS", type=click.IntRange(1), help="The most that the rounds may make.")
+@click.option("--tolerate", metavar="PERCENT", type=Amount(0, 100), default=0, help="Right answers that may break.")
+@click.option("--samples", metavar="N", type=click.IntRange(1, 25), help="Of each answer.  [default: 3; 1 if greedy]")
+@click.option("--seed", metavar="N", default=0, help="Chooses the held-out half.")
+@click.option("--fresh", is_flag=True, help="Use no reply that an earlier run kept.")
+@click.option("--proposer", metavar="MODEL", help="Also try instructions that this model, at --endpoint, writes.")
+@click.option("--memory-endpoint", metavar="BASE_URL", help="For extraction, update and summary calls, if elsewhere.")
+@click.option("--embedding-endpoint", metavar="BASE_URL", help="For embedding new memories, if elsewhere.")
+@with_spending
+@json_option
+@with_judge
+def fix(
+    settings: Settings,
+    spending: Spending,
+    cases: str | None,
+    user: str | None,
+    output: Path | None,
+    given: Path | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Find a change to the guilty prompt or search, try it, and write it as a patch.
+
+    The change is chosen on half of the cases, and judged on the other half. The steps after it are run
+    again in a scratch copy, so no store is contacted. With no --endpoint, the patch is only a suggestion.
+    """
+    from ..attribution.fix import Repair
+
+    options, patch = _Options(**flags), read_patch(given) if given else None
+    file = _place_for_the_patch(output or given or _DEFAULT_OUTPUT, settings.db, named=bool(output or given))
+    with open_recording(settings.db) as recording, open_judge(settings) as judge:
+        batch = explain_cases(recording.graph, gather_cases(recording, cases), judge, user=user)
+        if batch.stopped or not batch.explained:
+            finish(batch)
+        repair = Repair(recording, _labelled(batch), judge, seed=options.seed)
+        if patch is None and all(rerun.verdict.stage == "none" for rerun in repair.reruns):
+            raise InputError("Every answer agrees with what was expected, so there is nothing to fix.")
+        if spending.endpoint or patch:
+            outcome, account = _try(repair, recording, settings.db, spending, options, patch)
+        else:
+            outcome, account = repair.suggest(), {"cost": None, "spent": None}
+        written = outcome and _keep(outcome, file, is_given=given is not None and file == given)
+        _report(repair, outcome, file if written else None, account, as_json)
+    finish(batch)
+    if outcome and not (written and outcome.status != "rejected"):
+        raise click.exceptions.Exit(1)
+
+
+def _place_for_the_patch(file: Path, db: Path, *, named: bool) -> Path:
+    """Checked before anything is paid for."""
+    protect_recording(file, db)
+    if file.is_dir() or not os.access(file.absolute().parent, os.W_OK):
+        raise InputError(f"Cannot write the patch {file}. Name a file in a folder that exists and may be written to.")
+    if file.is_file() and file.stat().st_size:
+        try:
+            read_patch(file)
+        except InputError:
+            raise InputError(f"{file} exists and is no patch, so it is not written over. Give another --output.") from None
+    # A proxy may be applying the earlier patch, so only a name that the user gave is used again.
+    names = (file.with_name(f"memtap-{number}.patch.toml") for number in range(2, 10_000))
+    return file if named or not file.exists() else next(name for name in names if not name.exists())
+
+
+def _labelled(batch: Batch) -> list[Labelled]:
+    from ..attribution.fix import Labelled
+
+    found = [Labelled(v, wanted, case.user) for case, v in batch.explained if (wanted := case.expected or case.evidence)]
+    if not found:
+        raise InputError("No case says what was expected, so a new answer could not be graded. Add `expected`.")
+    if left_out := len(batch.explained) - len(found):
+        _tell(f"Left out, for want of an expected answer: {counted(left_out, 'case')}.")
+    return found
+
+
+def _try(
+    repair: Repair, recording: Recording, db: Path, spending: Spending, options: _Options, patch: Patch | None
+) -> tuple[Outcome | None, dict[str, object]]:
+    """No outcome in a dry run."""
+    from ..attribution.fix import Attributed
+    from .repairs import attempt_line
+
+    with _connected(db, spending, options) as (endpoints, proposer):
+        scratch, tolerance = repair.scratch(endpoints, options.samples), options.tolerate / 100
+        budget = 0 if patch else options.budget or repair.default_budget(scratch, options.rounds)
+        cost = repair.cost(scratch, budget, patch)
+        account: dict[str, object] = {"cost": spending.cost_shape(cost, endpoints.answers), "spent": None}
+        if not spending.agree(cost, endpoints.answers):
+            return None, account
+        if options.fresh:
+            Replies(db).path.unlink(missing_ok=True)
+        leads = Attributed(recording.graph, repair.tuning, proposer)
+        try:
+            with progress_bar("Calling the model", cost.calls) as scratch.calls.progress:
+                if patch:
+                    outcome = repair.verify(scratch, patch, tolerance, repair.reruns)
+                else:
+                    outcome = repair.search(
+                        scratch,
+                        leads,
+                        rounds=options.rounds,
+                        budget=budget,
+                        tolerance=tolerance,
+                        tell=lambda attempt: _tell(attempt_line(attempt)),
+                    )
+        except MemtapError as error:
+            raise MemtapError(f"{error} The replies so far are kept: the same command goes on from here.") from None
+        spent = {name: asdict(endpoint.spent) for name, endpoint in endpoints._asdict().items()}
+        return outcome._replace(caveats=[*outcome.caveats, *leads.warnings]), account | {"spent": spent}
+
+
+@contextmanager
+def _connected(db: Path, spending: Spending, options: _Options) -> Generator[tuple[Endpoints, Endpoint | None]]:
+    from ..attribution.fix import Endpoints
+
+    with ExitStack() as stack:
+        answers = stack.enter_context(spending.connect(db, _PURPOSE))
+
+        def beside(url: str | None, variable: str | None = None, model: str | None = None) -> Endpoint:
+            """A key goes only to the host that it is for."""
+            elsewhere = url and urlsplit(url.strip()).netloc != urlsplit((spending.endpoint or "").strip()).netloc
+            there = replace(spending, endpoint=url or spending.endpoint, model=model)
+            keyed = {"key_variable": variable} if variable and elsewhere else {}
+            return stack.enter_context(there.connect(db, _PURPOSE, **keyed))
+
+        memory = beside(options.memory_endpoint, "MEMTAP_MEMORY_API_KEY")
+        embeddings = beside(options.embedding_endpoint, "MEMTAP_EMBEDDING_API_KEY")
+        yield Endpoints(answers, memory, embeddings), beside(None, model=options.proposer) if options.proposer else None
+
+
+def _keep(outcome: Outcome, file: Path, *, is_given: bool) -> bool:
+    """A rejected patch is written nowhere, but one that was marked verified loses its mark."""
+    is_empty = not (outcome.patch.prompts or outcome.patch.searches)
+    if is_empty or (outcome.status == "rejected" and not (is_given and read_patch(file).verified)):
+        return False
+    write_patch(outcome.patch, file)
+    return outcome.status != "rejected"
+
+
+def _report(
+    repair: Repair, outcome: Outcome | None, file: Path | None, account: dict[str, object], as_json: bool
+) -> None:
+    from ..attribution.fix.shapes import lead_shape, outcome_shape
+    from .repairs import print_leads, print_outcome
+
+    if as_json:
+        shape = outcome_shape(outcome, repair.leads) if outcome else {"leads": list(map(lead_shape, repair.leads))}
+        print_json({**shape, "file": file and str(file), **account})
+    elif outcome:
+        print_outcome(outcome, repair.leads, file)
+    else:
+        print_leads(repair.leads)
+
+
+def _tell(message: str) -> None:
+    click.echo(printable(message), err=True)
