@@ -10,7 +10,7 @@ from tests.support.source import ROOT, source_files
 
 LEAVES = {"model", "filters", "text", "controls", "errors", "__init__", "__version__"}
 CORE = {"store", "interceptors", "patches", "attribution"}
-FACES = {"cli", "web", "demo"}
+FACES = {"cli", "web", "demo", "stress"}
 MAY_IMPORT = {
     **{leaf: set() for leaf in LEAVES},
     "store": set(),
@@ -88,8 +88,8 @@ def test_the_hook_needs_only_the_standard_library_of_python_3_9(modules):
     assert [path.name for path in hook if path.parent.name == "path"] == ["sitecustomize.py"]
 
 
-def test_only_the_demo_imports_the_real_clients(modules):
-    assert {path.parts[0] for path in modules if libraries(path) & REAL_CLIENTS} == {"demo"}
+def test_only_the_demo_and_the_stress_suite_import_the_real_clients(modules):
+    assert {path.parts[0] for path in modules if libraries(path) & REAL_CLIENTS} == {"demo", "stress"}
 
 
 def test_the_demo_agent_knows_nothing_of_memtap(modules):
