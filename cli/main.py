@@ -20,6 +20,7 @@ _COMMANDS = {
     "serve": "serve",
     "ui": "ui",
     "explain": "explain",
+    "report": "report",
     "check": "check",
     "ops": "browse",
     "show": "browse",
