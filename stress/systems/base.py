@@ -24,12 +24,12 @@ class Service:
 
 @dataclass(frozen=True)
 class Setup:
-    """Given to a class whose constructor has a parameter named `setup`. A resumed run gives the same user and folder."""
+    """For a constructor that has a parameter named `setup`. A resumed run gives the same user and folder."""
 
     user: str
-    """New for each system and task, and valid as a collection's name. Touch nothing that is not filed under it."""
+    """New for each store, and valid as a collection's name. Touch nothing that is not filed under it."""
     folder: Path
-    """For the system's files: empty at first, and kept until the run is complete."""
+    """For the system's files: empty at first, and kept beside the recording."""
     llm: Service
     """The system's own model, which need not be the one that answers."""
     embedder: Service
@@ -54,7 +54,7 @@ class Setup:
 
 
 class System(Protocol):
-    """One instance serves one task, in a process of its own, and is called from one thread.
+    """One instance is one store. It lives in a child process, and is called from one thread.
 
     Two more methods are called where they exist: `finalize()` after the last conversation, for a system that buffers
     or consolidates, and `close()` at the end. Let errors rise: a call that raises is never scored. A system that comes
