@@ -22,6 +22,7 @@ _COMMANDS = {
     "explain": "explain",
     "report": "report",
     "check": "check",
+    "replay": "replay",
     "ops": "browse",
     "show": "browse",
     "trace": "browse",
