@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Generator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import click
 
-from ..errors import InputError, MemtapError
+from ..errors import InputError
 from ..export.files import protect_recording
 from ..patches import Patch, read_patch, write_patch
 from ..store import Recording, Replies
@@ -25,6 +25,7 @@ from .verdicts import Batch, explain_cases, finish, gather_cases, open_judge, wi
 
 if TYPE_CHECKING:
     from ..attribution.fix import Endpoints, Labelled, Outcome, Repair
+    from ..attribution.fix.rounds import Attempt
     from ..attribution.replay.endpoint import Endpoint
 
 _DEFAULT_OUTPUT = Path("memtap.patch.toml")
@@ -94,7 +95,7 @@ def fix(
         written = outcome and _keep(outcome, file, is_given=given is not None and file == given)
         _report(repair, outcome, file if written else None, account, as_json)
     finish(batch)
-    if outcome and not (written and outcome.status != "rejected"):
+    if outcome and not written:
         raise click.exceptions.Exit(1)
 
 
@@ -107,7 +108,9 @@ def _place_for_the_patch(file: Path, db: Path, *, named: bool) -> Path:
         try:
             read_patch(file)
         except InputError:
-            raise InputError(f"{file} exists and is no patch, so it is not written over. Give another --output.") from None
+            raise InputError(
+                f"{file} exists and is no patch, so it is not written over. Give another --output."
+            ) from None
     # A proxy may be applying the earlier patch, so only a name that the user gave is used again.
     names = (file.with_name(f"memtap-{number}.patch.toml") for number in range(2, 10_000))
     return file if named or not file.exists() else next(name for name in names if not name.exists())
@@ -116,7 +119,9 @@ def _place_for_the_patch(file: Path, db: Path, *, named: bool) -> Path:
 def _labelled(batch: Batch) -> list[Labelled]:
     from ..attribution.fix import Labelled
 
-    found = [Labelled(v, wanted, case.user) for case, v in batch.explained if (wanted := case.expected or case.evidence)]
+    found = [
+        Labelled(v, wanted, case.user) for case, v in batch.explained if (wanted := case.expected or case.evidence)
+    ]
     if not found:
         raise InputError("No case says what was expected, so a new answer could not be graded. Add `expected`.")
     if left_out := len(batch.explained) - len(found):
@@ -128,8 +133,7 @@ def _try(
     repair: Repair, recording: Recording, db: Path, spending: Spending, options: _Options, patch: Patch | None
 ) -> tuple[Outcome | None, dict[str, object]]:
     """No outcome in a dry run."""
-    from ..attribution.fix import Attributed
-    from .repairs import attempt_line
+    from ..attribution.fix import Attributed, Rules
 
     with _connected(db, spending, options) as (endpoints, proposer):
         scratch, tolerance = repair.scratch(endpoints, options.samples), options.tolerate / 100
@@ -141,21 +145,11 @@ def _try(
         if options.fresh:
             Replies(db).path.unlink(missing_ok=True)
         leads = Attributed(recording.graph, repair.tuning, proposer)
-        try:
-            with progress_bar("Calling the model", cost.calls) as scratch.calls.progress:
-                if patch:
-                    outcome = repair.verify(scratch, patch, tolerance, repair.reruns)
-                else:
-                    outcome = repair.search(
-                        scratch,
-                        leads,
-                        rounds=options.rounds,
-                        budget=budget,
-                        tolerance=tolerance,
-                        tell=lambda attempt: _tell(attempt_line(attempt)),
-                    )
-        except MemtapError as error:
-            raise MemtapError(f"{error} The replies so far are kept: the same command goes on from here.") from None
+        with progress_bar("Calling the model", cost.calls) as scratch.calls.progress:
+            if patch:
+                outcome = repair.verify(scratch, patch, tolerance, repair.reruns)
+            else:
+                outcome = repair.search(scratch, leads, Rules(options.rounds, budget, tolerance), _tell_of)
         spent = {name: asdict(endpoint.spent) for name, endpoint in endpoints._asdict().items()}
         return outcome._replace(caveats=[*outcome.caveats, *leads.warnings]), account | {"spent": spent}
 
@@ -171,8 +165,7 @@ def _connected(db: Path, spending: Spending, options: _Options) -> Generator[tup
             """A key goes only to the host that it is for."""
             elsewhere = url and urlsplit(url.strip()).netloc != urlsplit((spending.endpoint or "").strip()).netloc
             there = replace(spending, endpoint=url or spending.endpoint, model=model)
-            keyed = {"key_variable": variable} if variable and elsewhere else {}
-            return stack.enter_context(there.connect(db, _PURPOSE, **keyed))
+            return stack.enter_context(there.connect(db, _PURPOSE, variable if elsewhere else None))
 
         memory = beside(options.memory_endpoint, "MEMTAP_MEMORY_API_KEY")
         embeddings = beside(options.embedding_endpoint, "MEMTAP_EMBEDDING_API_KEY")
@@ -201,6 +194,12 @@ def _report(
         print_outcome(outcome, repair.leads, file)
     else:
         print_leads(repair.leads)
+
+
+def _tell_of(attempt: Attempt) -> None:
+    from .repairs import attempt_line
+
+    _tell(attempt_line(attempt))
 
 
 def _tell(message: str) -> None:

@@ -23,6 +23,7 @@ _COMMANDS = {
     "report": "report",
     "check": "check",
     "replay": "replay",
+    "fix": "fix",
     "ops": "browse",
     "show": "browse",
     "trace": "browse",

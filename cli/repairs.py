@@ -44,8 +44,9 @@ def print_leads(leads: Sequence[Lead]) -> None:
         section("Guilty operations, in the tuning half", table)
 
 
-def print_outcome(outcome: Outcome, file: Path | None) -> None:
+def print_outcome(outcome: Outcome, leads: Sequence[Lead], file: Path | None) -> None:
     console.print(Text.assemble((f"{outcome.status}: ", _STYLES[outcome.status]), safe(outcome.reason, "bold")))
+    print_leads(leads)
     changes = grid()
     for edit in (*outcome.patch.searches, *outcome.patch.prompts):
         changes.add_row(Text.assemble(safe(describe(edit)), safe(f"\n{edit.why}".rstrip(), "dim")))

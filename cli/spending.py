@@ -68,9 +68,9 @@ class Spending:
     price_out: float | None = None
 
     @contextmanager
-    def connect(self, recording: Path, purpose: str) -> Generator[Endpoint]:
+    def connect(self, recording: Path, purpose: str, key_variable: str | None = None) -> Generator[Endpoint]:
         """Nothing is sent yet. At the end, however that comes, what was spent is told."""
-        from ..attribution.replay.endpoint import Endpoint
+        from ..attribution.replay.endpoint import KEY_VARIABLE, Endpoint
 
         if not self.endpoint:
             raise InputError(
@@ -83,6 +83,7 @@ class Spending:
             self.endpoint,
             model=self.model,
             replies=Replies(recording),
+            key_variable=key_variable or KEY_VARIABLE,
             timeout=self.timeout,
             jobs=self.jobs,
             purpose=purpose,

@@ -13,5 +13,6 @@ Where the recording does not show what a step would do, the answer is `OutOfReac
 from .calls import Endpoints
 from .leads import Attributed
 from .repair import Labelled, Outcome, Repair
+from .rounds import Rules
 
-__all__ = ["Attributed", "Endpoints", "Labelled", "Outcome", "Repair"]
+__all__ = ["Attributed", "Endpoints", "Labelled", "Outcome", "Repair", "Rules"]

@@ -27,7 +27,7 @@ class Calls:
 
     limit: int | None = None
     progress: Callable[[int], None] = lambda _: None
-    _replies: dict[tuple[str, bytes, int], Reply | None] = field(default_factory=lambda: {})
+    _replies: dict[tuple[str, bytes, int], Reply | None] = field(default_factory=dict)
 
     @property
     def made(self) -> int:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,8 +22,8 @@ from .limits import OutOfReach
 from .proposer import propose
 from .rerun import Rerun
 
-_WHEN_CHARS = range(8, 100)
-"""Fewer would pick other prompts too."""
+_SHORTEST, _LONGEST = 8, 100
+"""Of a marker, in characters. A shorter one would pick other prompts too."""
 _OPENINGS = 30
 
 
@@ -65,7 +66,9 @@ class Attributed:
                 return lead._replace(edits=_for_a_search(blamed))
             raise OutOfReach("it is no prompt and no parameter")
         except OutOfReach as reason:
-            return lead._replace(obstacle=f"No patch can help, because {reason}. {culprit.verdicts[0].suggestion or ''}".strip())
+            return lead._replace(
+                obstacle=f"No patch can help, because {reason}. {culprit.verdicts[0].suggestion or ''}".strip()
+            )
 
     def _for_a_prompt(self, culprit: Culprit, blamed: Sequence[tuple[Verdict, Rerun]]) -> list[Edit]:
         job, calls = remedies.job_of(culprit.calls[0]), {call.id: call for call in culprit.calls}
@@ -90,14 +93,13 @@ class Attributed:
 
 
 def marker(graph: Graph, calls: Sequence[Operation]) -> str:
-    """Text by which a patch can pick these calls: the opening that their instructions share."""
-    openings = [opening(graph, call).partition("\n")[0] for call in calls[:_OPENINGS]]
-    shared = os.path.commonprefix(openings)[: _WHEN_CHARS[-1]]
-    if shared != openings[0] and " " in shared:
-        shared = shared.rpartition(" ")[0]
-    if len(shared.strip()) not in _WHEN_CHARS:
+    """Text by which a patch can pick these calls: the first line of some length that their openings share."""
+    openings = [re.findall(r"\s*\S+", opening(graph, call)) for call in calls[:_OPENINGS]]
+    shared = takewhile(lambda words: len(set(words)) == 1, zip(*openings, strict=False))
+    lines = [line.strip() for line in "".join(words[0] for words in shared).splitlines()]
+    if not (line := next((line for line in lines if len(line) >= _SHORTEST), None)):
         raise OutOfReach("its calls share no instructions by which a patch could pick them")
-    return shared.strip()
+    return line if len(line) <= _LONGEST else line[:_LONGEST].rsplit(" ", 1)[0]
 
 
 def _for_a_search(blamed: Sequence[tuple[Verdict, Rerun]]) -> list[Edit]:

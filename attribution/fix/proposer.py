@@ -37,10 +37,19 @@ def propose(
         }
         for rerun, _ in failures[:_EXAMPLES]
     ]
-    asked = {"job": job, "prompt": failures[0][1].messages[0].text[:_PROMPT_CHARS], "failures": examples, "tried": tried}
+    asked = {
+        "job": job,
+        "prompt": failures[0][1].messages[0].text[:_PROMPT_CHARS],
+        "failures": examples,
+        "tried": tried,
+    }
     messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": json.dumps(asked)}]
     found = re.search(r"(?s)\{.*\}", endpoint.chat(messages).text)
     instruction = (((found and parse(found[0])) or NULL)["instruction"].text or "").strip()
     if not 0 < len(instruction) <= _LONGEST:
-        raise EndpointError(f"The proposer {endpoint.model} at {endpoint.host} did not reply with one short instruction.")
-    return PromptChange(when, append=instruction, why=f"{endpoint.model} wrote it from {counted(len(examples), 'wrong answer')}.")
+        raise EndpointError(
+            f"The proposer {endpoint.model} at {endpoint.host} did not reply with one short instruction."
+        )
+    return PromptChange(
+        when, append=instruction, why=f"{endpoint.model} wrote it from {counted(len(examples), 'wrong answer')}."
+    )

@@ -46,7 +46,7 @@ REMEDIES = (
         "answer",
         "the model said that it did not know",
         lambda rerun, _: refuses(rerun.case.reply),
-        "What you are given about the user is true. If it holds the answer, use it, and do not say that you do not know.",
+        "What you are given about the user is true. If it holds the answer, use it; do not say that you do not know.",
     ),
     Remedy(
         "answer",

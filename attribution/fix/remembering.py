@@ -7,7 +7,6 @@ list of facts, or the summary so far), but the existing memories that it is show
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-
 from typing import NamedTuple
 
 import numpy as np
@@ -110,7 +109,9 @@ class Remembering:
         others = self._graph.memories.live(shelf.operation.started_at, user=user, place=search.place)
         nearest = min(others, key=lambda version: abs(version.since - writer.ended_at), default=None)
         pinned = {
-            c.field: c.values[0] for c in (search.filter.conditions() if search.filter else ()) if c.op == "in" and c.values
+            c.field: c.values[0]
+            for c in (search.filter.conditions() if search.filter else ())
+            if c.op == "in" and c.values
         }
         fields = fields_of(nearest) if nearest else pinned
         return Memory("", "", fields, writer.ended_at, lambda: None)

@@ -18,7 +18,7 @@ from .leads import Attributed, Lead, Leads
 from .limits import OutOfReach
 from .remembering import Variant
 from .rerun import Rerun, recorded_request
-from .rounds import Attempt, Search, with_edit
+from .rounds import Attempt, Rules, Search, with_edit
 from .scratch import Scratch
 from .trials import Comparison, split
 from .vectors import Vectors
@@ -65,25 +65,18 @@ class Repair:
         return _outcome("unverified", "It was not tried, because no endpoint was named.", patch)
 
     def search(
-        self,
-        scratch: Scratch,
-        leads: Leads,
-        *,
-        rounds: int,
-        budget: int,
-        tolerance: float,
-        tell: Callable[[Attempt], None] = lambda _: None,
+        self, scratch: Scratch, leads: Leads, rules: Rules, tell: Callable[[Attempt], None] = lambda _: None
     ) -> Outcome:
         """The held-out cases are run once, with the finished patch, so their figures owe nothing to selection."""
-        search = Search(scratch, self.tuning, tolerance, tell)
-        search.run(leads, rounds, budget)
+        search = Search(scratch, self.tuning, rules, tell)
+        search.run(leads)
         if search.patch != Patch():
-            return self.verify(scratch, search.patch, tolerance, self.held_out)._replace(attempts=search.attempts)
-        if untried := next((attempt for attempt in search.attempts if attempt.fate == "out_of_reach"), None):
+            outcome = self.verify(scratch, search.patch, rules.tolerance, self.held_out)
+        elif untried := next((attempt for attempt in search.attempts if attempt.fate == "out_of_reach"), None):
             why = _commonest(untried.comparison.unreached) if untried.comparison else ""
             outcome = _outcome("unverified", f"It could not be tried: {why}.", with_edit(Patch(), untried.edit))
         else:
-            outcome = _outcome("rejected", "No change made the wrong answers right and kept the right ones.", Patch())
+            outcome = _outcome("rejected", _why_nothing_was_kept(search.attempts), Patch())
         return outcome._replace(attempts=search.attempts)
 
     def verify(self, scratch: Scratch, patch: Patch, tolerance: float, reruns: Sequence[Rerun]) -> Outcome:
@@ -152,6 +145,17 @@ def _decide(trial: Comparison, tolerance: float) -> tuple[Status, str]:
     if trial.broken and trial.by_chance > _BY_CHANCE:
         return "unverified", f"{tally}, which could be chance (p = {trial.by_chance:.2f}). Give more cases."
     return "verified", f"{tally}."
+
+
+def _why_nothing_was_kept(attempts: Sequence[Attempt]) -> str:
+    fates = {attempt.fate for attempt in attempts}
+    if not fates:
+        return "No wrong answer was traced to a prompt or a search that a patch could change."
+    hints = {
+        "regresses": " With a model that is easily swayed, some always break: --tolerate PERCENT accepts that.",
+        "over_budget": " A larger --budget would try the rest.",
+    }
+    return "No change fixed wrong answers and kept the right ones." + "".join(hints[f] for f in hints if f in fates)
 
 
 def _caveats(trial: Comparison) -> Iterable[str]:

@@ -103,7 +103,11 @@ class Rerun:
                 yield hit.use.message, hit.use.start, given[hit.hit.id]
 
     def _listing(self, shelf: Shelf, most: int | None) -> Listing:
-        placed, shown, messages = sorted(self._placed(shelf), key=lambda p: p[:2]), self.shown(shelf), self.case.call.messages
+        placed, shown, messages = (
+            sorted(self._placed(shelf), key=lambda p: p[:2]),
+            self.shown(shelf),
+            self.case.call.messages,
+        )
         if not placed:
             return Listing(0, first_layout(messages[0].text), _ORDERS[0], most)
         texts = [memory.text for memory in shown]

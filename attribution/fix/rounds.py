@@ -44,22 +44,30 @@ class Attempt(NamedTuple):
     """With the patch so far, on the answers that the trial got to."""
 
 
+class Rules(NamedTuple):
+    rounds: int
+    budget: int
+    """Model calls, besides those that show how the cases fare with no patch."""
+    tolerance: float = 0.0
+    """The share of the right answers that may break."""
+
+
 @dataclass
 class Search:
     scratch: Scratch
     tuning: Sequence[Rerun]
-    tolerance: float
+    rules: Rules
     tell: Callable[[Attempt], None] = lambda _: None
     patch: Patch = field(default_factory=Patch)
     attempts: list[Attempt] = field(default_factory=list[Attempt])
     _gained: list[Rerun] = field(default_factory=list[Rerun])
 
-    def run(self, leads: Leads, rounds: int, budget: int) -> None:
+    def run(self, leads: Leads) -> None:
         self._control = self.scratch.run(self.tuning, Variant.of(Patch()))
         self._passing = [rerun for rerun, result in self._control.items() if _passed(result)]
-        self.scratch.calls.limit = self.scratch.calls.made + budget
+        self.scratch.calls.limit = self.scratch.calls.made + self.rules.budget
         try:
-            for number in range(1, rounds + 1):
+            for number in range(1, self.rules.rounds + 1):
                 for lead in leads(self.patch):
                     self._follow(number, lead)
         finally:
@@ -72,11 +80,10 @@ class Search:
         attempts = [Attempt(number, lead.label, edit, *self._try(lead, wrong, edit)) for edit in edits if wrong]
         best = max((attempt for attempt in attempts if attempt.fate == "outdone"), key=_merit, default=None)
         for attempt in attempts:
-            if attempt is best and attempt.comparison:
-                attempt = attempt._replace(fate="kept")
+            if attempt is best and (trial := attempt.comparison):
                 self.patch = with_edit(self.patch, attempt.edit)
-                pairs = best.comparison.pairs if best and best.comparison else ()
-                self._gained += [pair.rerun for pair in pairs if pair.after.passed and pair.rerun in wrong]
+                self._gained += [pair.rerun for pair in trial.pairs if pair.after.passed and pair.rerun in wrong]
+                attempt = attempt._replace(fate="kept")
             self.attempts.append(attempt)
             self.tell(attempt)
 
@@ -94,7 +101,7 @@ class Search:
             first = compared(wrong[:_FIRST_ANSWERS])
             if not first.fixed:
                 return "no_gain" if first.pairs else "out_of_reach", first
-            if Comparison.of(self._control, run(self._passing, new)).regresses(self.tolerance):
+            if Comparison.of(self._control, run(self._passing, new)).regresses(self.rules.tolerance):
                 return "regresses", compared([*wrong[:_FIRST_ANSWERS], *self._passing])
             whole = compared([*wrong, *self._passing, *self._gained])
         except OverBudget:

@@ -91,7 +91,9 @@ class Shelf:
 
     def find(self, changes: Sequence[SearchChange], revision: Revision) -> list[Memory]:
         """What the agent would get. Where several changes set one number, the last has its way."""
-        mine = [change for change in changes if change.backend == self.backend and change.when_hits in (None, self.limit)]
+        mine = [
+            change for change in changes if change.backend == self.backend and change.when_hits in (None, self.limit)
+        ]
         limit = [self.limit or _UNLIMITED, *(change.hits for change in mine if change.hits)][-1]
         threshold = [self.threshold, *(change.threshold for change in mine if change.threshold is not None)][-1]
         lifted = threshold != self.threshold

@@ -29,7 +29,9 @@ class Comparison(NamedTuple):
     @classmethod
     def of(cls, before: Results, after: Results) -> Comparison:
         both = [(rerun, before[rerun], result) for rerun, result in after.items()]
-        pairs = [Pair(rerun, old, new) for rerun, old, new in both if not isinstance(old, str) and not isinstance(new, str)]
+        pairs = [
+            Pair(rerun, old, new) for rerun, old, new in both if not isinstance(old, str) and not isinstance(new, str)
+        ]
         reasons = (next((r for r in results if isinstance(r, str)), None) for _, *results in both)
         return cls(pairs, Counter(filter(None, reasons)))
 
