@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 DIVERTING_PREFIXES = ("OPENAI_", "OPENROUTER_", "ANTHROPIC_", "CHROMA_", "MEM0_", "MEMTAP_")
 PROXY_VARIABLES = {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
 TEST_INPUTS = {"MEMTAP_LOCOMO"}
+SLOWEST_FOLDERS = ("run", "demo", "frameworks", "bench", "stress", "e2e", "load", "cli", "web", "proxy", "faults")
 
 for name in set(os.environ) - TEST_INPUTS:
     if name.startswith(DIVERTING_PREFIXES) or name.upper() in PROXY_VARIABLES:
@@ -28,3 +29,9 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.traffic import traffic  # noqa: E402, F401
+
+
+def pytest_collection_modifyitems(items):
+    """Long files start first, so that parallel workers finish together."""
+    ranks = {f"tests/{folder}": rank for rank, folder in enumerate(SLOWEST_FOLDERS)}
+    items.sort(key=lambda item: ranks.get("/".join(item.nodeid.split("/")[:2]), len(ranks)))
