@@ -12,6 +12,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -106,6 +107,7 @@ def has_pip(python: str | Path) -> bool:
     return output(python, "-P", "-c", "import pip") is not None
 
 
+@cache
 def pip_settings() -> dict[str, str]:
     """From pip's files and variables, as pip itself ranks them."""
     if not has_pip(sys.executable):
