@@ -1,6 +1,7 @@
 """Keeps every test on this machine. It runs before any client is imported, as they read these variables once."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -31,7 +32,18 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.traffic import traffic  # noqa: E402, F401
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, to use the time in which a test waits for a timeout or a server."""
+    return (yield) + 1
+
+
 def pytest_collection_modifyitems(items):
     """Long files start first, so that parallel workers finish together."""
     ranks = {f"tests/{folder}": rank for rank, folder in enumerate(SLOWEST_FOLDERS)}
     items.sort(key=lambda item: ranks.get("/".join(item.nodeid.split("/")[:2]), len(ranks)))
+
+
+def pytest_collection_finish():
+    """What the imports made stays to the end, and walking it would be most of each garbage collection."""
+    gc.freeze()

@@ -1,16 +1,13 @@
 """One small agent for each model API, on the provider's own client.
 
 `ask(question, search, stream)` lets the model call `search` once, and returns the reply as the client read it.
+Anthropic's and Google's clients take seconds to import, so only the worker that runs their tests imports them.
 """
 
 import json
 
-import anthropic
 import ollama
 import openai
-from google import genai
-from google.genai import types
-from google.oauth2.credentials import Credentials
 
 MODEL, EMBEDDER, SYSTEM = "stand-in", "stand-in-embedding", "Answer from the handbook."
 # None looks like its provider's keys, so only the place in which it is sent shows that it is secret.
@@ -66,6 +63,8 @@ class Anthropic:
     backend, embed = "anthropic", None
 
     def __init__(self, url):
+        import anthropic
+
         self.client = anthropic.Anthropic(base_url=url, api_key=KEYS["anthropic"], max_retries=0)
 
     def respond(self, stream, messages):
@@ -86,6 +85,8 @@ class Anthropic:
 
 class AnthropicOnVertex(Anthropic):
     def __init__(self, url):
+        import anthropic
+
         self.client = anthropic.AnthropicVertex(
             base_url=f"{url}/v1", region="r", project_id="p", access_token=KEYS["vertex"], max_retries=0
         )
@@ -95,12 +96,16 @@ class Gemini:
     backend = "gemini"
 
     def __init__(self, url):
+        from google import genai
+
         self.client = genai.Client(vertexai=False, api_key=KEYS["gemini"], http_options={"base_url": url})
 
     def embed(self, texts):
         return [row.values for row in self.client.models.embed_content(model=EMBEDDER, contents=texts).embeddings]
 
     def ask(self, question, search, stream):
+        from google.genai import types
+
         config = {"system_instruction": SYSTEM, "thinking_config": {"include_thoughts": True}}
         chat = self.client.chats.create(model=MODEL, config=config)
 
@@ -115,6 +120,9 @@ class Gemini:
 
 class Vertex(Gemini):
     def __init__(self, url):
+        from google import genai
+        from google.oauth2.credentials import Credentials
+
         account = {"project": "p", "location": "r", "credentials": Credentials(KEYS["vertex"])}
         self.client = genai.Client(vertexai=True, **account, http_options={"base_url": url})
 
@@ -142,3 +150,11 @@ class Ollama:
 
 
 CLIENTS = (Responses, AzureResponses, Anthropic, AnthropicOnVertex, Gemini, Vertex, Ollama)
+
+
+def refusals():
+    """What the clients raise when the server answers with an error."""
+    import anthropic
+    from google.genai import errors
+
+    return openai.APIStatusError, anthropic.APIStatusError, errors.APIError, ollama.ResponseError

@@ -5,19 +5,16 @@ import sys
 import uuid
 from types import SimpleNamespace
 
-import anthropic
 import chromadb
 import httpx
-import ollama
 import openai
 import pytest
-from google import genai
 from mem0 import Memory
 from memtap.demo.loopback import json_response
 from memtap.demo.openai_server import Reply
 from memtap.model import ToolCall
 
-from tests.e2e.model_clients import CLIENTS, EMBEDDER, KEYS, MODEL, SYSTEM, Gemini, Ollama, Responses
+from tests.e2e.model_clients import CLIENTS, EMBEDDER, KEYS, MODEL, SYSTEM, Gemini, Ollama, Responses, refusals
 from tests.support.agents import Agent, on_chroma
 from tests.support.fake_models import READ, THOUGHT, WRITTEN, FakeModels
 from tests.support.fake_openai import answer_from_notes
@@ -31,7 +28,6 @@ TURN = [
     {"role": "user", "content": "I love Thai food, but I am allergic to peanuts."},
     {"role": "assistant", "content": "Noted."},
 ]
-REFUSALS = (openai.APIStatusError, anthropic.APIStatusError, genai.errors.APIError, ollama.ResponseError)
 
 
 def search_first(prompt):
@@ -82,7 +78,7 @@ def day(tmp_path_factory, chroma):
         began = moment()
         model.respond = refuse_the_key
         for api in CLIENTS:
-            with pytest.raises(REFUSALS):
+            with pytest.raises(refusals()):
                 api(url).ask("Anyone there?", None, stream=True)
         spans["refused"] = began, moment()
     operations = [recording.show(operation["id"]) for operation in recording.ops()]
