@@ -1,6 +1,7 @@
 """Keeps every test on this machine. It runs before any client is imported, as they read these variables once."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -11,6 +12,7 @@ from hypothesis import HealthCheck, settings
 DIVERTING_PREFIXES = ("OPENAI_", "OPENROUTER_", "ANTHROPIC_", "CHROMA_", "MEM0_", "MEMTAP_")
 PROXY_VARIABLES = {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
 TEST_INPUTS = {"MEMTAP_LOCOMO"}
+SLOWEST_FOLDERS = ("run", "demo", "frameworks", "bench", "stress", "e2e", "load", "cli", "web", "proxy", "faults")
 
 for name in set(os.environ) - TEST_INPUTS:
     if name.startswith(DIVERTING_PREFIXES) or name.upper() in PROXY_VARIABLES:
@@ -28,3 +30,20 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.traffic import traffic  # noqa: E402, F401
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, to use the time in which a test waits for a timeout or a server."""
+    return (yield) + 1
+
+
+def pytest_collection_modifyitems(items):
+    """Long files start first, so that parallel workers finish together."""
+    ranks = {f"tests/{folder}": rank for rank, folder in enumerate(SLOWEST_FOLDERS)}
+    items.sort(key=lambda item: ranks.get("/".join(item.nodeid.split("/")[:2]), len(ranks)))
+
+
+def pytest_collection_finish():
+    """What the imports made stays to the end, and walking it would be most of each garbage collection."""
+    gc.freeze()
