@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -117,8 +118,10 @@ class Transport:
             if self._client is None:
                 # A proxy that the environment names could not reach this machine's own ports.
                 is_local = _LOOPBACK.fullmatch(self._base.hostname or "")
+                # Loading the certificates takes longer than a local call. An empty context trusts nobody.
+                verify = self._base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
                 try:
-                    direct = httpx.HTTPTransport() if is_local else None
+                    direct = httpx.HTTPTransport(verify=verify) if is_local else None
                     self._client = httpx.Client(timeout=self._timeout, transport=direct)
                 except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
                     remedy = "Check the proxy and certificate variables, such as HTTPS_PROXY and SSL_CERT_FILE"

@@ -63,6 +63,8 @@ def print_results(plan: Plan, results: Sequence[Result], conclusion: Conclusion 
 
 def print_unsent(plan: Plan) -> None:
     console.print(_heading(plan))
+    if plan.untestable:
+        console.print(f"\n{plan.untestable}", style="yellow")
     recorded = _lines(plan.prompt.call)
     for arm in plan.arms:
         title = f"{_TITLES[arm.name]}, {counted(plan.samples, 'time')}"

@@ -17,7 +17,7 @@ from ..attribution.replay.cost import Cost
 from ..attribution.replay.counterfactuals import lost_facts, plan_test
 from ..attribution.replay.endpoint import Endpoint, EndpointError
 from ..attribution.replay.grading import Goal
-from ..attribution.replay.plans import Plan
+from ..attribution.replay.plans import Plan, control
 from ..attribution.replay.prompt import Prompt
 from ..attribution.replay.requests import caveats
 from ..attribution.replay.shapes import Shape, ablation_shape, plan_shape, trials_shape
@@ -62,7 +62,9 @@ class Replay:
         if is_test and not (wishes.as_is or wishes.ablate or wishes.has_changes):
             verdict = explain_case(graph, case, self.judge)
             prompt = Prompt(self.recording, verdict.answer, self.judge, case.user)
-            self._send(plan_test(prompt, verdict, _goal(case), wishes.samples))
+            plan = plan_test(prompt, verdict, _goal(case), wishes.samples)
+            # With no verdict to test, it is still worth knowing whether the answer comes again.
+            self._send(plan._replace(arms=plan.arms or (control(prompt),)))
             return
         prompt = Prompt(self.recording, operation, self.judge, case.user)
         if wishes.ablate:
@@ -85,7 +87,7 @@ class Replay:
     def _send(self, plan: Plan) -> None:
         cost = plan.cost(self.endpoint)
         results = None
-        if not plan.arms or self._agree(cost, plan.prompt):
+        if self._agree(cost, plan.prompt):
             with progress_bar("Sending", len(plan.arms) * plan.samples) as advance:
                 results = plan.run(self.endpoint, advance)
         conclusion = conclude(plan, results) if plan.verdict and results is not None else None

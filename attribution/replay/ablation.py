@@ -107,7 +107,8 @@ class Ablation:
 
     def _without(self, slots: Collection[Slot]) -> Request:
         texts = {plain(slot.text) for slot in slots}
-        return self.prompt.edited(self.prompt.removing(slot for slot in self.prompt.slots if plain(slot.text) in texts))
+        removed = [slot for slot in self.prompt.slots if plain(slot.text) in texts]
+        return self.prompt.edited(self.prompt.changing(remove=removed))
 
     def _holds(self, samples: Sequence[Sample]) -> float:
         return fmean(_HOLDS[self._grader.says(self.answer, each.call)] for each in samples)

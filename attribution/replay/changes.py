@@ -41,12 +41,10 @@ def with_settings(request: Request, *, temperature: float | None = None, max_tok
 
 def _changed(prompt: Prompt, changes: Changes) -> Arm:
     if changes.restore and prompt.operation.kind != "generate":
-        raise InputError(
-            f"A fact can be restored only to an answer's prompt, and this is an {prompt.operation.kind} call."
-        )
+        raise InputError(f"A fact can be restored only to an answer's prompt, and {prompt.operation.id} is no answer.")
     removed = [slot for name in changes.remove for slot in _named(prompt, name)]
     edits: list[Splice] = [] if changes.instructions is None else prompt.instructing(changes.instructions)
-    request = prompt.edited([*edits, *prompt.adding(changes.restore), *prompt.removing(removed)])
+    request = prompt.edited([*edits, *prompt.changing(changes.restore, removed)])
     notes = [
         *(f"instructions {quoted(text)}" for text in filter(None, [changes.instructions])),
         *dict.fromkeys(f"removed {quoted(slot.text)}" for slot in removed),

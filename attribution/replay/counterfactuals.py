@@ -44,10 +44,11 @@ def plan_test(prompt: Prompt, verdict: Verdict, goal: Goal, samples: int | None 
         goal, design = Goal(claim=goal.claim or prompt.case.reply), _supplier(prompt, _rival(verdict) or "", [])
     else:
         design = _UNTESTABLE.get(verdict.stage) or _forward(prompt, verdict)
+    samples = samples or samples_for([prompt.as_recorded])
     if isinstance(design, str):
-        return Plan(prompt, goal, (), 0, verdict, untestable=design)
+        return Plan(prompt, goal, (), samples, verdict, untestable=design)
     test, arms = design
-    return Plan(prompt, goal, (control(prompt), *arms), samples or samples_for([prompt.as_recorded]), verdict, test)
+    return Plan(prompt, goal, (control(prompt), *arms), samples, verdict, test)
 
 
 def lost_facts(verdict: Verdict) -> list[str]:
@@ -86,7 +87,7 @@ def _forward(prompt: Prompt, verdict: Verdict) -> _Design:
     lost = lost_facts(verdict)
     if (_rival(verdict) and not rivals) or not (lost or rivals):
         return "What the verdict blames is not in the part of the prompt that the agent sent, so it cannot be changed."
-    edits = [*prompt.adding(lost), *prompt.removing(rivals)]
+    edits = prompt.changing(lost, rivals)
     changes = (*_each("removed", [slot.text for slot in rivals]), *_each("restored", lost))
     return "rival" if _rival(verdict) else "loss", [Arm("changed", prompt.edited(edits), changes), alone]
 
@@ -116,7 +117,9 @@ def _backward(prompt: Prompt, verdict: Verdict) -> _Design:
     if verdict.origin and verdict.origin.source == "model":
         if not prompt.slots:
             return "The prompt holds no memory, so there is none to take out."
-        return "invention", [Arm("changed", prompt.edited(prompt.removing(prompt.slots)), ("removed every memory",))]
+        return "invention", [
+            Arm("changed", prompt.edited(prompt.changing(remove=prompt.slots)), ("removed every memory",))
+        ]
     if not (supplier := next((step.quote for step in _held(verdict, "in_prompt")), None)):
         return "The claim may come from a part of the prompt that only the provider has."
     texts = [suspect.quote for suspect in verdict.suspects if suspect.quote and suspect.quote != supplier]
@@ -130,10 +133,10 @@ def _supplier(prompt: Prompt, text: str, others: Sequence[str]) -> _Design:
 
     if not (suspect := prompt.holding(text)):
         return "The suspect is not in the part of the prompt that the agent sent, so it cannot be removed."
-    arms = [Arm("changed", prompt.edited(prompt.removing(suspect)), without(suspect))]
+    arms = [Arm("changed", prompt.edited(prompt.changing(remove=suspect)), without(suspect))]
     every = list(dict.fromkeys([*suspect, *(slot for other in others for slot in prompt.holding(other))]))
     if every != suspect:
-        arms.append(Arm("all_removed", prompt.edited(prompt.removing(every)), without(every)))
+        arms.append(Arm("all_removed", prompt.edited(prompt.changing(remove=every)), without(every)))
     return "supplier", arms
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...errors import InputError
@@ -137,25 +138,34 @@ class Prompt:
 
     # Splices
 
-    def removing(self, slots: Iterable[Slot]) -> list[Splice]:
-        edits: list[Splice] = []
-        for slot in slots:
-            start, end = self._line(slot) or (slot.start, slot.end)
-            if self._line(slot) and (rule := _RULE.match(self._texts[slot.message], end)):
-                is_last = all(other[:2] <= slot[:2] or other.message != slot.message for other in self.slots)
-                end = end + 1 if is_last else rule.end()
-            edits.append(Splice(slot.message, start, end))
-        return edits
+    def changing(self, add: Sequence[str] = (), remove: Collection[Slot] = ()) -> list[Splice]:
+        """Facts go ahead of the other memories, as the best hits would stand, and in their format."""
+        return [
+            *(self._adding(add, remove) if add else ()),
+            *(cut for slot in remove for cut in self._cuts(slot, remove)),
+        ]
 
-    def adding(self, facts: Sequence[str]) -> list[Splice]:
-        """Ahead of the other memories, as the best hits would stand, and in their format."""
+    def _cuts(self, slot: Slot, removed: Collection[Slot]) -> Iterator[Splice]:
+        """A memory on a line of its own takes with it the rule or blank line that parts it from its neighbour."""
+        text, line = self._texts[slot.message], self._line(slot)
+        if line is None:
+            yield Splice(slot.message, slot.start, slot.end)
+            return
+        neighbours = self._in_message(slot.message)
+        rule = _RULE.match(text, line[1])
+        is_last = all(other.start <= slot.start for other in neighbours)
+        yield Splice(slot.message, line[0], min(len(text), rule.end() if rule and not is_last else line[1] + 1))
+        last_kept = [self._line(other) for other in neighbours if other not in removed][-1:]
+        if is_last and slot in neighbours:
+            for _, end in filter(None, last_kept):
+                if rule := _RULE.match(text, end):
+                    yield Splice(slot.message, end + 1, rule.end())
+
+    def _adding(self, facts: Sequence[str], removed: Collection[Slot]) -> list[Splice]:
         if not self._texts:
             raise InputError(f"The request of {self.operation.id} holds no message to put a fact into.")
-        if not facts:
-            return []
         if self.slots:
-            latest = [slot for slot in self.slots if slot.message == self.slots[-1].message]
-            return [self._beside(latest, fact) for fact in facts]
+            return [self._beside(self._in_message(self.slots[-1].message), facts, removed)]
         lines = "".join(f"\n- {fact}" for fact in facts)
         if heading := self._heading():
             return [Splice(heading[0], heading[1], heading[1], lines)]
@@ -166,14 +176,14 @@ class Prompt:
 
     def leaving_only(self, facts: Sequence[str]) -> list[Splice]:
         """The instructions, the question and these facts: no other memory, and none of the earlier chat."""
-        added = self.adding(facts)
-        kept = {edit.message for edit in added}
+        edits = self.changing(facts, self.slots)
+        kept = {edit.message for edit in edits if edit.text}
         chat = [
             Splice(at, 0, len(message.text))
             for at, message in enumerate(self.call.messages[: self._asked_at])
             if message.role != "system" and message.text and at not in kept
         ]
-        return [*added, *self.removing(self.slots), *chat]
+        return [*edits, *chat]
 
     def instructing(self, instructions: str) -> list[Splice]:
         """In place of the instructions. Memories, a question or a transcript in the same message stay."""
@@ -201,29 +211,58 @@ class Prompt:
             ]
         return [self.case.question] if self.operation.kind == "generate" else []
 
-    def _line(self, slot: Slot) -> tuple[int, int] | None:
-        """The slot's line or lines, if nothing else stands there."""
+    def _in_message(self, message: int) -> list[Slot]:
+        return [slot for slot in self.slots if slot.message == message]
+
+    def _around(self, slot: Slot) -> tuple[str, str]:
+        """The rest of the slot's first line and of its last."""
         text = self._texts[slot.message]
-        start, end = text.rfind("\n", 0, slot.start) + 1, f"{text}\n".find("\n", slot.end)
-        is_alone = _BEFORE_AN_ITEM.fullmatch(text, start, slot.start) and _AFTER_AN_ITEM.fullmatch(text, slot.end, end)
-        return (start, end) if is_alone and not self._in_string(slot) else None
+        end = text.find("\n", slot.end)
+        return text[text.rfind("\n", 0, slot.start) + 1 : slot.start], text[slot.end : len(text) if end < 0 else end]
+
+    def _line(self, slot: Slot) -> tuple[int, int] | None:
+        """The slot's line or lines, if nothing stands there that is not its own."""
+        before, after = self._around(slot)
+        is_alone = _BEFORE_AN_ITEM.fullmatch(before) or (slot.message in self._labelled and slot in self.slots)
+        if is_alone and _AFTER_AN_ITEM.fullmatch(after) and not self._in_string(slot):
+            return slot.start - len(before), slot.end + len(after)
+        return None
+
+    @cached_property
+    def _labelled(self) -> set[int]:
+        """Messages in which each memory has a line that opens with a label of its own, such as a date or a speaker."""
+
+        def is_labelled(slots: list[Slot]) -> bool:
+            labels = [self._around(slot)[0] for slot in slots]
+            is_list = len(slots) > 1 or bool(_BULLETED.match(f"\n{labels[0]}"))
+            return (
+                is_list
+                and all(0 < len(label) <= _LOOK_BACK for label in labels)
+                and all(
+                    "\n" in self._texts[first.message][first.end : second.start] for first, second in pairwise(slots)
+                )
+            )
+
+        return {message for message in {slot.message for slot in self.slots} if is_labelled(self._in_message(message))}
 
     def _in_string(self, slot: Slot) -> re.Match[str] | None:
         return _OPENS_A_STRING.search(self._texts[slot.message], max(0, slot.start - _LOOK_BACK), slot.start)
 
-    def _beside(self, slots: Sequence[Slot], fact: str) -> Splice:
+    def _beside(self, slots: Sequence[Slot], facts: Sequence[str], removed: Collection[Slot]) -> Splice:
         first, text = slots[0], self._texts[slots[0].message]
-        at, added = first.start, f"{fact} "
+        at, added = first.start, "".join(f"{fact} " for fact in facts)
         if string := self._in_string(first):
-            quoted = json.dumps(fact, ensure_ascii=False) if string["quote"] == '"' else repr(fact)
+            quoted = [json.dumps(fact, ensure_ascii=False) if string["quote"] == '"' else repr(fact) for fact in facts]
             record = text.rfind("{", 0, first.start)
             if not string["field"]:
-                at, added = string.start("quote"), f"{quoted}, "
+                at, added = string.start("quote"), "".join(f"{each}, " for each in quoted)
             elif record > 0 and "}" not in text[record : first.start] and text[:record].rstrip().endswith("["):
-                at, added = record, f"{{{string['field']}{quoted}}}, "
+                at, added = record, "".join(f"{{{string['field']}{each}}}, " for each in quoted)
             else:
-                added = f"{quoted[1:-1]} "
+                added = "".join(f"{each[1:-1]} " for each in quoted)
         elif line := self._line(first):
             bullet, rule = _BULLET.match(text, line[0], first.start), _RULE.match(text, line[1])
-            at, added = line[0], (bullet[0] if bullet else "") + fact + (rule[0] if rule and slots[1:] else "\n")
+            between = rule[0] if rule and slots[1:] else "\n"
+            added = between.join((bullet[0] if bullet else "") + fact for fact in facts)
+            at, added = line[0], added + ("\n" if all(slot in removed for slot in slots) else between)
         return Splice(first.message, at, at, added)
