@@ -34,6 +34,10 @@ class Trouble(Exception):
         self.what, self.remedy, self.status, self.body = what, remedy, status, body
 
 
+class TimedOut(Trouble):
+    """The call may still have been served, and paid for."""
+
+
 class _Passing(NamedTuple):
     """A trouble that may be over at the next attempt."""
 
@@ -132,7 +136,7 @@ class Transport:
         try:
             response, content = self._exchange(url, body, headers)
         except httpx.TimeoutException:
-            return _Passing(Trouble(f"did not answer within {self._timeout:g} seconds", "Try again"))
+            return _Passing(TimedOut(f"did not answer within {self._timeout:g} seconds", "Try again"))
         except httpx.HTTPError as error:
             trouble = Trouble(f"could not be reached ({type(error).__name__})", "Check the endpoint")
             if isinstance(error, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError):

@@ -122,7 +122,7 @@ _RULES: dict[Test, tuple[_Rule, ...]] = {
 
 _NOT_SHOWN: dict[Test, str] = {
     "loss": "Where the fact was lost. That rests on the recording, since no store or search was run again.",
-    "rival": "Which operation let that memory in. That rests on the recording.",
+    "rival": "Which operation let that memory in, or that the right one would not have been enough beside it.",
     "response": "What in the rest of the prompt misled the model. --ablate scores its memories.",
     "cap": "That the new cap is enough for other answers.",
     "supplier": "That the new reply is right, or where the suspect was born. The latter rests on the recording.",

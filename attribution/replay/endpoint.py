@@ -18,7 +18,7 @@ from ...interceptors.payload import NULL, parse
 from ...model import Embedding, Exchange, Kind, ModelCall, Operation
 from ...store import Replies
 from ...text import shorten
-from ..transport import Transport, Trouble, parse_url
+from ..transport import TimedOut, Transport, Trouble, parse_url
 from . import embeddings
 from .requests import Outgoing, Request, chat_request, embedding_call, outgoing
 
@@ -201,7 +201,8 @@ class Endpoint:
         except Trouble as trouble:
             why = error_message(parse(trouble.body) or NULL) if trouble.status in _ABOUT_THE_REQUEST else None
             said = f" ({self._quoted(why)})" if why else ""
-            message = f"The endpoint at {self.host} {trouble.what}{said}. {trouble.remedy}."
+            hint = " with a longer timeout, or fewer calls at once" if isinstance(trouble, TimedOut) else ""
+            message = f"The endpoint at {self.host} {trouble.what}{said}. {trouble.remedy}{hint}."
             raise EndpointError(message, trouble.status) from None
 
     def _quoted(self, said: str) -> str:
