@@ -72,6 +72,8 @@ class Rewording(Value, frozen=True):
     at: int
     old: str
     new: str
+    message: int = 0
+    """Its position in a ModelCall. Until the call is read, that is not known."""
 
 
 class Alteration(Value, frozen=True):
@@ -116,6 +118,7 @@ class Capture(Value, frozen=True, tag="capture"):
     outcome: Outcome = "complete"
     error: str | None = None
     flaws: tuple[Flaw, ...] = ()
+    patch: PatchMark | None = None
 
 
 class Exchange(Value, frozen=True):
@@ -144,6 +147,8 @@ class Exchange(Value, frozen=True):
     outcome: Outcome = "complete"
     error: str | None = None
     flaws: tuple[Flaw, ...] = ()
+    patch: PatchMark | None = None
+    """If there is one, `request_body` is what the patch made of the agent's."""
 
 
 class Gap(Value, frozen=True, tag="gap"):
@@ -255,6 +260,8 @@ class ModelCall(Value, frozen=True, tag="model_call"):
     streamed: bool = False
     first_byte_after: Micros | None = None
     extraction: Extraction | None = None
+    rewordings: tuple[Rewording, ...] = ()
+    """What a patch did to `messages`, in order. They hold the result."""
 
 
 class Vector(Value, frozen=True):
@@ -384,6 +391,7 @@ class Operation(Value, frozen=True):
     connection: str = ""
     trace: str | None = None
     """The trace id of a `traceparent` header."""
+    patch: PatchMark | None = None
 
 
 class CollectionSeen(Value, frozen=True):

@@ -15,6 +15,7 @@ from ..model import (
     Kind,
     ModelCall,
     Operation,
+    PatchMark,
     Search,
     Source,
     Stage,
@@ -35,6 +36,20 @@ Json = dict[str, object]
 _PREVIEW_CHARS = 160
 
 
+class AlterationShape(TypedDict):
+    change: str
+    note: str
+
+
+class PatchShape(TypedDict):
+    """The patch that changed a request on its way, and what each of its changes did."""
+
+    name: str
+    digest: str
+    verified: bool
+    changes: list[AlterationShape]
+
+
 class OperationShape(TypedDict):
     """One thing that an agent did. Where `user` was only guessed it is null, and `probable_user` has the guess."""
 
@@ -53,6 +68,7 @@ class OperationShape(TypedDict):
     error: str | None
     route: str
     preview: str
+    patch: PatchShape | None
 
 
 EdgeShape = TypedDict("EdgeShape", {"from": str, "to": str, "evidence": Evidence, "confidence": float})
@@ -179,7 +195,13 @@ def operation_shape(operation: Operation) -> OperationShape:
         "error": o.error,
         "route": o.route,
         "preview": preview(o),
+        "patch": o.patch and patch_shape(o.patch),
     }
+
+
+def patch_shape(mark: PatchMark) -> PatchShape:
+    changes: list[AlterationShape] = [{"change": one.change, "note": one.note} for one in mark.alterations]
+    return {"name": mark.name, "digest": mark.digest, "verified": mark.verified, "changes": changes}
 
 
 def _optional(operation: Operation | None) -> OperationShape | None:

@@ -27,5 +27,5 @@ def turn_shape(graph: Graph, answer: Operation) -> TurnShape:
     question = case.question
     # A verdict may take a search's query for the question, and an agent may search by a keyword.
     if question and not case.recall and len(words(question)) < _LEAST_WORDS and "?" not in question:
-        question = case.own_text(case.asked_at).strip()
+        question = case.asking
     return {"operation": operation_shape(answer), "question": question, "reply": case.reply}

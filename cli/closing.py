@@ -16,6 +16,7 @@ from ..model import END_OF_TIME, Kind, Micros, Value, now
 from ..store import Journal, Recording
 from ..text import counted
 from .output import printable
+from .patching import PatchFile, PatchShape, outcome
 from .session import open_recording
 from .settings import Settings
 
@@ -41,6 +42,9 @@ class Summary(Value, frozen=True, omit_defaults=False):
     """`off`, `loaded` or `not_loaded`."""
     libraries: list[str]
     hook_errors: list[str]
+    patch: PatchShape | None = None
+    patched: dict[str, int] = {}
+    """The calls that each change of the patch altered."""
 
 
 def mark(db: Path) -> Mark:
@@ -48,19 +52,25 @@ def mark(db: Path) -> Mark:
         return Mark(journal.last_seq(), now())
 
 
-def report(db: Path, start: Mark, *, as_json: bool) -> None:
+def report(db: Path, start: Mark, *, as_json: bool, patch: PatchFile | None = None) -> None:
     with open_recording(db) as recording:
-        summary = _summarise(recording, db, start)
-    lines = [json.dumps(msgspec.to_builtins(summary))] if as_json else [f"memtap: {line}" for line in _lines(summary)]
+        summary = _summarise(recording, db, start, patch)
+    lines = (
+        [json.dumps(msgspec.to_builtins(summary))]
+        if as_json
+        else [f"memtap: {line}" for line in _lines(summary, patch)]
+    )
     click.echo(printable("\n".join(lines)), err=True)
 
 
-def _summarise(recording: Recording, db: Path, start: Mark) -> Summary:
+def _summarise(recording: Recording, db: Path, start: Mark, patch: PatchFile | None) -> Summary:
     journal, graph = recording.journal, recording.graph
     notices = read_notices(journal, start.seq)
-    patches = [body for target, body in notices if target == "/patched"]
+    watched = [body for target, body in notices if target == "/patched"]
     hooked = any(target == "/launched" and body["hook"] for target, body in notices)
     loaded = any(target == "/loaded" for target, _ in notices)
+    shape = patch and patch.shape()
+    touched = journal.count_by_change(shape["digest"], start.seq) if shape else dict[str, int]()
     return Summary(
         db=click.format_filename(db),
         calls=journal.count_by_route(start.seq),
@@ -68,12 +78,14 @@ def _summarise(recording: Recording, db: Path, start: Mark) -> Summary:
         unrecognised=len(graph.unread(start.at, END_OF_TIME, _MOST_UNREAD)),
         gaps=sum(gap.ended_at >= start.at for gap in journal.gaps()),
         hook="loaded" if loaded else "not_loaded" if hooked else "off",
-        libraries=sorted({f"{patch['library'].text} {patch['version'].text or ''}".strip() for patch in patches}),
-        hook_errors=sorted({error for patch in patches if (error := patch["error"].text)}),
+        libraries=sorted({f"{body['library'].text} {body['version'].text or ''}".strip() for body in watched}),
+        hook_errors=sorted({error for body in watched if (error := body["error"].text)}),
+        patch=shape,
+        patched={change: touched.get(change, 0) for change in (shape["changes"] if shape else ())},
     )
 
 
-def _lines(summary: Summary) -> Iterator[str]:
+def _lines(summary: Summary, patch: PatchFile | None) -> Iterator[str]:
     flag = "" if summary.db == str(Settings.db) else f" --db {shlex.quote(summary.db)}"
     if total := sum(summary.calls.values()):
         yield f"Recorded {counted(total, 'call')} in {summary.db} ({_listed(summary.calls)})."
@@ -95,6 +107,8 @@ def _lines(summary: Summary) -> Iterator[str]:
         yield f"{counted(summary.unrecognised, 'call')} could not be read."
     if summary.gaps:
         yield f"The recording has {counted(summary.gaps, 'gap')}, in which calls were lost."
+    if patch:
+        yield from outcome(patch, summary.patched, summary.hook)
     if "generate" in summary.operations:
         yield f'If an answer was wrong: memtap explain last --expected "the right answer"{flag}'
         yield f"To browse the recording: memtap ui{flag}"

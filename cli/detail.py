@@ -35,6 +35,10 @@ def print_operation(graph: Graph, operation: Operation, *, full: bool) -> None:
     for name, value in (facts | particulars(graph, o)).items():
         if value not in (None, ""):
             table.add_row(name, safe(str(value)))
+    if o.patch:
+        title = f"{o.patch.name} ({'verified' if o.patch.verified else 'unverified'}, {o.patch.digest})"
+        notes = [safe(f"{one.change}: {one.note}") for one in o.patch.alterations]
+        table.add_row("patched by", Text("\n").join([safe(title, "yellow"), *notes]))
     console.print(indented(table))
     match o.detail:
         case ModelCall(extraction=Extraction() as extraction) as call:

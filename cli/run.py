@@ -14,6 +14,7 @@ import click
 
 from ..errors import MemtapError
 from ..proxy import hook
+from ..proxy.hook.patching import SEARCHES_VARIABLE
 from ..proxy.routes import REPORTS_KEY_VARIABLE, REPORTS_SEGMENT, parse_route
 from .output import printable
 from .serve import serve
@@ -40,10 +41,11 @@ def run(command: Sequence[str], intercept: bool, no_hook: bool, as_json: bool, *
 
     from ..proxy import variables
     from ..proxy.hook.channel import Channel, notice
-    from . import closing
+    from . import closing, patching
     from .sidecar import serving
 
-    settings = load_settings(flags["db"], flags["config"]).override(routes=flags["routes"])
+    settings = load_settings(flags["db"], flags["config"]).override(routes=flags["routes"], patch=flags["patch"])
+    patch = patching.load(settings)
     if (intercept or flags["intercept_hosts"]) and flags["intercept_port"] is None and settings.intercept_port is None:
         flags["intercept_port"] = "0"
     intercepting = flags["intercept_port"] is not None or settings.intercept_port is not None
@@ -60,8 +62,9 @@ def run(command: Sequence[str], intercept: bool, no_hook: bool, as_json: bool, *
         environment = dict(os.environ) | {name: ready.url + path for name, path in plan.paths.items()}
         environment |= ready.intercept.env if ready.intercept else variables.bypassing(ready.url, os.environ)
         environment.pop(hook.ADDRESS_VARIABLE, None)
+        environment.pop(SEARCHES_VARIABLE, None)
         if not no_hook:
-            environment |= _hook_variables(reports)
+            environment |= _hook_variables(reports) | (patch.hook_variables() if patch else {})
         for name in sorted(flagged - {path.split("/")[1] for path in plan.paths.values()}):
             variable = "MEMTAP_ROUTE_" + re.sub(r"\W", "_", name).upper()
             environment[variable] = f"{ready.url}/{name}"
@@ -77,7 +80,7 @@ def run(command: Sequence[str], intercept: bool, no_hook: bool, as_json: bool, *
     # Nothing that goes wrong with the summary may change the command's status.
     with suppress(KeyboardInterrupt, OSError):
         try:
-            closing.report(settings.db, start, as_json=as_json)
+            closing.report(settings.db, start, as_json=as_json, patch=patch)
         except MemtapError as error:
             _say(str(error))
     raise click.exceptions.Exit(status)

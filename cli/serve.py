@@ -18,6 +18,7 @@ from .settings import Settings, with_settings
 if TYPE_CHECKING:
     from ..proxy.interception import Interception
     from ..proxy.listeners import Listeners
+    from .patching import PatchFile
 
 
 @click.command()
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     multiple=True,
     help="Decrypt and record this host, besides the known ones and the routes'. May be repeated.",
 )
+@click.option("--patch", metavar="FILE", help="Change the requests that this patch names, on their way.")
 @click.option("--grace", metavar="SECONDS", help=f"Time for open calls on a stop.  [default: {Settings.grace:g}]")
 @click.option("--json", "as_json", is_flag=True, help="Print the addresses as one line of JSON when ready.")
 @with_settings
@@ -56,26 +58,46 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     from ..recorder.processes import command, log_to_stderr
     from ..store import Recording
     from ..web import options
+    from . import patching
     from .ui import web_options
 
     settings = settings.override(**flags)
     if flags["intercept_hosts"] and settings.intercept_port is None:
         raise InputError("--intercept-host has no effect without --intercept-port. Add --intercept-port 0.")
+    patch = patching.load(settings)
     with listen(settings.host, settings.port, settings.ui_port, settings.routes, settings.intercept_port) as listeners:
         interception = prepare(listeners, settings.routes, settings.intercept_hosts, os.environ)
         # Opened here first, so that a bad database is one message and not a recorder that fails to start.
         with Recording.open(settings.db, create=True):
             pass
         log_to_stderr()
-        greeting = (_addresses if as_json else _banner)(settings, listeners, interception)
+        if patch:
+            patching.announce(patch)
+        greeting = (
+            _addresses(settings, listeners, interception, patch)
+            if as_json
+            else _banner(settings, listeners, interception)
+        )
         recorder = command("record", settings.db)
         gauges = {role: command(role, settings.db) for role in ("backlog", "findings")}
         greet = partial(click.echo, greeting)
         ui = UiProcess(options.COMMAND, web_options(settings).encoded())
-        server.serve(listeners, settings.routes, recorder, settings.grace, greet, interception, gauges, ui)
+        server.serve(
+            listeners,
+            settings.routes,
+            recorder,
+            settings.grace,
+            greet,
+            interception,
+            gauges,
+            ui,
+            patch and patch.patcher(),
+        )
 
 
-def _addresses(settings: Settings, listeners: Listeners, interception: Interception | None) -> str:
+def _addresses(
+    settings: Settings, listeners: Listeners, interception: Interception | None, patch: PatchFile | None
+) -> str:
     from ..proxy.listeners import port_of, url_of
 
     url = url_of(listeners.main)
@@ -90,7 +112,7 @@ def _addresses(settings: Settings, listeners: Listeners, interception: Intercept
     ui = {"ui_url": url_of(listeners.ui), "ui_port": port_of(listeners.ui)}
     relay = {"url": url, "port": port_of(listeners.main), **ui, "db": str(settings.db), "routes": routes}
     intercept = interception and {"url": url_of(interception.listener), "env": interception.variables}
-    return json.dumps({**relay, "intercept": intercept})
+    return json.dumps({**relay, "intercept": intercept, "patch": patch and patch.shape()})
 
 
 def _banner(settings: Settings, listeners: Listeners, interception: Interception | None) -> str:

@@ -37,6 +37,7 @@ class Settings:
     judge: str = "local"
     judge_endpoint: str | None = None
     judge_model: str | None = None
+    patch: Path | None = None
 
     def override(self, **flags: object) -> Settings:
         """These settings with a command's flags applied. A flag that was not given is None or empty."""
@@ -98,7 +99,8 @@ def _from_file(path: Path) -> Settings:
         if seen.setdefault(key, written) != written:
             raise InputError(f"{path}: {seen[key]!r} and {written!r} are the same setting. Keep one of them.")
         settings = _assign(settings, key, value, f"{path}, key {written!r}")
-    return replace(settings, db=path.parent / settings.db) if "db" in seen else settings
+    beside = {key: path.parent / getattr(settings, key) for key in ("db", "patch") if key in seen}
+    return replace(settings, **beside)
 
 
 def _read_toml(path: Path) -> dict[str, object]:
@@ -190,4 +192,5 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "judge": _text,
     "judge_endpoint": _text,
     "judge_model": _text,
+    "patch": _path,
 }

@@ -25,7 +25,8 @@ def whose(operation: Operation) -> str:
 
 
 def gist(operation: Operation) -> Text:
-    return Text.assemble(("" if operation.ok else "failed: ", "red"), safe(preview(operation)))
+    patched = "patched: " if operation.patch else ""
+    return Text.assemble((patched, "yellow"), ("" if operation.ok else "failed: ", "red"), safe(preview(operation)))
 
 
 def _one_line(text: Text) -> None:

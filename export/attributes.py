@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from ..attribution.shapes import Json
+from ..attribution.shapes import Json, patch_shape
 from ..model import SECOND, Change, Edge, Embedding, Message, ModelCall, Operation, Place, Scope, Search
 from ..store import Graph, Head
 from .contents import input_of, output_of
@@ -45,6 +45,7 @@ def of_operation(graph: Graph, operation: Operation, edges: Sequence[Edge]) -> A
         "memtap.route": o.route or None,
         "memtap.request_id": o.request_id,
         "memtap.outcome_unknown": o.outcome_unknown or None,
+        "memtap.patch": _json(patch_shape(o.patch)) if o.patch else None,
         "gen_ai.provider.name": _PROVIDERS.get(o.backend, o.backend),
         "error.type": None if o.ok else "_OTHER",
         "input.value": input_of(o),

@@ -20,7 +20,7 @@ from .shapes import version_shape
 _NODE_KEYS = {
     **dict.fromkeys(("labels", "id", "kind", "user", "probable_user", "agent", "session"), "string"),
     **dict.fromkeys(("backend", "route", "request_id", "model", "started_at", "ended_at", "error"), "string"),
-    **dict.fromkeys(("preview", "input", "output"), "string"),
+    **dict.fromkeys(("preview", "input", "output", "patch"), "string"),
     **dict.fromkeys(("memory", "text", "store", "collection", "since", "until", "written_by", "fields"), "string"),
     "ok": "boolean",
     "latency_ms": "double",
@@ -56,8 +56,10 @@ def _lines(excerpt: Excerpt) -> Iterator[str]:
 
 def _operation(operation: Operation) -> str:
     model: str | None = getattr(operation.detail, "model", None)
+    shape = operation_shape(operation)
     values = {
-        **operation_shape(operation),
+        **shape,
+        "patch": shape["patch"] and as_json(shape["patch"]).decode(),
         "model": model,
         "input": input_of(operation),
         "output": output_of(operation),

@@ -8,7 +8,22 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
 
-from ..model import Change, CollectionSeen, Detail, EventSeen, Exchange, Kind, Operation, Reading, Scope, Search
+from msgspec.structs import replace
+
+from ..model import (
+    Alteration,
+    Change,
+    CollectionSeen,
+    Detail,
+    EventSeen,
+    Exchange,
+    Kind,
+    Operation,
+    PatchMark,
+    Reading,
+    Scope,
+    Search,
+)
 from ..text import shorten
 from .payload import NULL, Json, parse
 from .records import filter_scope
@@ -153,6 +168,7 @@ class Call:
                 route=exchange.route,
                 connection=exchange.connection,
                 trace=traceparent[1] if traceparent else None,
+                patch=exchange.patch and _mark_at(exchange.patch, place),
             )
             for place, act in enumerate(acts)
         )
@@ -190,6 +206,12 @@ class Protocol:
             for methods, pattern, reader in self._routes
             if method in methods and (match := pattern.search(url, path_start if path_start > 0 else len(url)))
         ]
+
+
+def _mark_at(mark: PatchMark, place: int) -> PatchMark | None:
+    """One operation's share. The text that was put in belongs to its ModelCall."""
+    own = tuple(Alteration(one.change, one.note) for one in mark.alterations if one.search in (None, place))
+    return replace(mark, alterations=own) if own else None
 
 
 def housekeeping(call: Call) -> Reading:

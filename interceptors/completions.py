@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from ..model import Embedding, Message, ModelCall, Reading, ToolCall, Vector
 from . import sse
 from .call import Act, Call, Failure, error_message
+from .patched import with_rewordings
 from .payload import NULL, Json, joined, parse
 from .purpose import classify
 
@@ -104,7 +105,7 @@ def generated(call: Call, asked: ModelCall, completion: Completion) -> Reading:
     stops_for_tools = completion.finish_reason == "stop" and completion.tool_calls
     kind, detail = classify(
         replace(
-            asked,
+            with_rewordings(asked, exchange.patch),
             model=asked.model or completion.model,
             reply=completion.reply(),
             reasoning=completion.thoughts(),

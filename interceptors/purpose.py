@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ..model import Kind, ModelCall
 from . import amem, everos_prompts, extractions, mem0_prompts, simplemem, structmem
+from .patched import as_written
 from .replies import Recogniser, Reply
 from .summaries import asks_for_summary
 
@@ -31,7 +32,8 @@ def classify(call: ModelCall, *, finished: bool = True) -> tuple[Kind, ModelCall
         reasoning=call.reasoning or "",
         cut=not finished or call.finish_reason in _TOKEN_CAP,
     )
+    written = as_written(call)
     for recognise in _EXTRACTORS:
-        if (extraction := recognise(call, reply)) is not None:
+        if (extraction := recognise(written, reply)) is not None:
             return "extract", replace(call, extraction=extraction)
-    return "summarize" if asks_for_summary(call) else "generate", call
+    return "summarize" if asks_for_summary(written) else "generate", call

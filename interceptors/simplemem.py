@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ..model import Candidate, Extraction, Message, ModelCall
 from .frames import Frame
 from .instructions import only_user_text, spoken_by
+from .patched import as_written
 from .replies import Recogniser, Reply, json_in
 
 _WINDOW = Frame(r"^\[Current Window Dialogues\]\n", r"(.*)\n\[Requirements\]$")
@@ -50,6 +51,7 @@ class Recall(NamedTuple):
 def recall_of(call: ModelCall) -> Recall | None:
     if len(call.messages) != 2 or call.messages[0].role != "system":
         return None
+    call = as_written(call)
     instructions, prompt = call.messages[0].text, only_user_text(call)
     if instructions.startswith(_ANSWERER) and (asked := _ASKED.search(prompt)):
         return Recall(asked[1].rstrip("\n"), tuple(_CONTEXT.findall(prompt, asked.end())), is_answer=True)

@@ -26,7 +26,8 @@ def describe(edit: Edit) -> str:
             edit.hits is not None and f"ask for {_counted(edit.hits, 'hit')}",
             edit.threshold is not None and f"set the threshold to {edit.threshold:g}",
         ]
-    return f"{subject}: {', '.join(effect for effect in effects if isinstance(effect, str) and effect) or 'change nothing'}"
+    said = ", ".join(effect for effect in effects if isinstance(effect, str) and effect)
+    return f"{subject}: {said or 'change nothing'}"
 
 
 def _quote(text: str) -> str:

@@ -7,7 +7,7 @@ from string import punctuation
 from typing import ClassVar
 from urllib.parse import quote
 
-from ..model import Capture, Flaw, Micros, Outcome, mint_id, now
+from ..model import Capture, Flaw, Micros, Outcome, PatchMark, mint_id, now
 from .headers import RawHeaders
 from .routes import Route
 
@@ -65,6 +65,7 @@ class Call:
         self.request_headers = headers
         self.request_body = BodyCopy()
         self.request_whole = False
+        self.patch: PatchMark | None = None
         self.status: int | None = None
         self._method = method
         self._connection = connection
@@ -117,5 +118,6 @@ class Call:
                 outcome=outcome,
                 error=error,
                 flaws=tuple(flaws),
+                patch=self.patch,
             )
         )

@@ -50,6 +50,7 @@ from .listeners import BACKLOG
 from .mitm_http1 import Http1Client, Http1Server, Interim
 from .mitm_http2 import Http2Client, Http2Server
 from .mitm_sockets import Sockets, sockets_of
+from .patching import Patcher
 from .tap import Tap, passage_of
 
 QUIET_SECONDS = 0.25
@@ -62,9 +63,11 @@ _HTTP_METHOD = re.compile(rb"[A-Z]{3}")
 class Interceptor:
     """The intercepting port. It stops as `Connections` does: `drain`, then `cut`."""
 
-    def __init__(self, interception: Interception, hand_over: Callable[[Capture], None]) -> None:
+    def __init__(
+        self, interception: Interception, hand_over: Callable[[Capture], None], patcher: Patcher | None = None
+    ) -> None:
         self._listener = interception.listener
-        self._tap = Tap(interception, hand_over)
+        self._tap = Tap(interception, hand_over, patcher)
         self._clients: set[_Client] = set()
         # The master never runs, and Proxyserver only declares options: the socket and the signals are memtap's.
         self._master = Master(Options(confdir=str(interception.authority.folder)))
@@ -192,9 +195,24 @@ class _Stream(HttpStream):
         yield from self.handle_connect_finish()
 
     def start_request_stream(self) -> CommandGenerator[None]:
+        if passage_of(self.flow).held:
+            self.client_state = self.state_hold_request_body
+            return
         yield from super().start_request_stream()
         if passage_of(self.flow).fault:
             self.client_state = self.state_copy_request_body
+
+    def state_hold_request_body(self, event: events.Event) -> CommandGenerator[None]:
+        """Until the body is whole, is too large, or is followed by trailers. Then it streams like any other."""
+        passage = passage_of(self.flow)
+        if isinstance(event, RequestData) and passage.held and passage.held.add([event.data]):
+            return
+        pieces = passage.release(self.flow.request, whole=isinstance(event, RequestEndOfMessage))
+        yield from self.start_request_stream()
+        for piece in pieces:
+            yield from self.client_state(RequestData(self.stream_id, piece))
+        if not isinstance(event, RequestData):
+            yield from self.client_state(event)
 
     def state_copy_request_body(self, event: events.Event) -> CommandGenerator[None]:
         """A write that failed is evidence, so its body is still wanted."""

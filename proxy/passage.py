@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
 
-from ..model import Capture, Outcome
+from ..model import Capture, Outcome, PatchMark
 from . import faults, headers
 from .call import Call
 from .connections import Connection, Handler
@@ -55,7 +55,9 @@ class Passage(Handler):
     _in_chunks = _staying = False
     _delay = 0.0
 
-    def __init__(self, lane: Lane, target: bytes, client: Connection, request: Request) -> None:
+    def __init__(
+        self, lane: Lane, target: bytes, client: Connection, request: Request, patch: PatchMark | None = None
+    ) -> None:
         self._lane, self._client, self._request, self._target = lane, client, request, target
         self._call = Call(
             lane.route,
@@ -65,6 +67,7 @@ class Passage(Handler):
             client.id,
             lane.hand_over,
         )
+        self._call.patch = patch
         self._unsent = headers.request_head(request, lane.route, target)
         if lane.route.authorization and b"authorization" not in request.by_name:
             self._call.request_headers = [*request.headers, (b"Authorization", lane.route.authorization.encode())]

@@ -13,6 +13,7 @@ from .call import MAX_BODY_BYTES
 from .connections import Connection, Handler
 from .hook.channel import MAX_BACKLOG_BYTES
 from .messages import Header, Request
+from .patching import Patcher
 from .routes import REPORTS_SEGMENT
 
 _UNREADABLE = '{"reports": 1, "reason": "unreadable"}'
@@ -31,17 +32,20 @@ class _Report(msgspec.Struct):
     response_headers: tuple[tuple[str, str], ...] = ()
     outcome: Outcome = "complete"
     error: str | None = None
+    asked: str | None = None
+    """The request before the hook patched it, if it did."""
 
 
 class Reports:
-    def __init__(self, key: str | None, hand_over: Callable[[Capture], None]) -> None:
+    def __init__(self, key: str | None, hand_over: Callable[[Capture], None], patcher: Patcher | None = None) -> None:
         self._key = key
+        self._patcher = patcher
         self._hand_over = hand_over
 
     def receive(self, target: bytes, client: Connection, request: Request) -> Handler:
         request.keep_alive = False
         if self._key and hmac.compare_digest(target, f"/{self._key}".encode()):
-            return _Channel(client, request, self._hand_over)
+            return _Channel(client, request, self._hand_over, self._patcher)
         cause = f"A report came to /{REPORTS_SEGMENT} from a process that this memtap did not start."
         handler = client.refuse(faults.Fault(403, "foreign_report", cause, "Start that process with `memtap run`."))
         client.hang_up()
@@ -51,7 +55,10 @@ class Reports:
 class _Channel(Handler):
     """The request lasts as long as its process, so a stop does not wait for it."""
 
-    def __init__(self, client: Connection, request: Request, hand_over: Callable[[Capture], None]) -> None:
+    def __init__(
+        self, client: Connection, request: Request, hand_over: Callable[[Capture], None], patcher: Patcher | None
+    ) -> None:
+        self._patcher = patcher
         self._client = client
         self._request = request
         self._hand_over = hand_over
@@ -74,7 +81,7 @@ class _Channel(Handler):
         if b"\n" in data:
             *lines, self._pending = self._pending.split(b"\n")
         for line in filter(None, lines):
-            self._hand_over(_capture(_decode(line), self._client.id))
+            self._hand_over(_capture(_decode(line), self._client.id, self._patcher))
         return all(lines) and len(self._pending) <= MAX_BACKLOG_BYTES
 
 
@@ -85,7 +92,9 @@ def _decode(line: bytes | bytearray) -> _Report:
         return _Report(now(), now(), HOOK_UPSTREAM, "POST", "/lost", _UNREADABLE)
 
 
-def _capture(report: _Report, connection: str) -> Capture:
+def _capture(report: _Report, connection: str, patcher: Patcher | None) -> Capture:
+    # The mark is made here, from the patch that this proxy was given, so no report can state one of its own.
+    patched = patcher.patched(report.target, report.asked.encode()) if patcher and report.asked else None
     request, response = report.request.encode(), report.response.encode()
     bodies: dict[Flaw, bytes] = {"request_cut": request, "response_cut": response}
     return Capture(
@@ -105,6 +114,7 @@ def _capture(report: _Report, connection: str) -> Capture:
         outcome=report.outcome,
         error=report.error,
         flaws=tuple(flaw for flaw, body in bodies.items() if len(body) > MAX_BODY_BYTES),
+        patch=patched and patched[1],
     )
 
 

@@ -27,6 +27,7 @@ from .handover import Handover
 from .interception import Interception
 from .listeners import BACKLOG, Listeners
 from .metrics import Metrics
+from .patching import Patcher
 from .relay import Relay
 from .routes import Route
 from .sides import probe_when_silent
@@ -56,13 +57,14 @@ def serve(
     interception: Interception | None = None,
     gauges: Mapping[str, Sequence[str]] | None = None,
     ui: UiProcess | None = None,
+    patcher: Patcher | None = None,
 ) -> None:
     """Relay until a signal says stop.
 
     `recorder` is the command that starts the recorder process, and `gauges` has those that print figures for metrics.
     """
     _allow_many_connections()
-    uvloop.run(_serve(listeners, routes, Handover(recorder), grace, on_ready, interception, gauges or {}, ui))
+    uvloop.run(_serve(listeners, routes, Handover(recorder), grace, on_ready, interception, gauges or {}, ui, patcher))
 
 
 async def _serve(
@@ -74,6 +76,7 @@ async def _serve(
     interception: Interception | None,
     gauges: Mapping[str, Sequence[str]],
     ui: UiProcess | None,
+    patcher: Patcher | None,
 ) -> None:
     signalled = _watch_signals()
     try:
@@ -87,9 +90,9 @@ async def _serve(
         if interception:
             from .mitm import Interceptor
 
-            entrances.append(interceptor := Interceptor(interception, metrics.hand_over))
+            entrances.append(interceptor := Interceptor(interception, metrics.hand_over, patcher))
             servers.append(await interceptor.start())
-        relay = Relay(routes, metrics.hand_over, metrics.note_delay)
+        relay = Relay(routes, metrics.hand_over, metrics.note_delay, patcher)
         servers += await _accept(listeners, relay, partial(ui_port.answer, metrics, ui), connections)
         gc.freeze()  # What start-up made stays, and walking it would be most of each collection's pause.
         on_ready()

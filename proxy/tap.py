@@ -20,6 +20,7 @@ from .faults import Fault
 from .hosts import Host, authority_of
 from .interception import Interception
 from .listeners import url_of
+from .patching import Held, Patcher, resized
 from .routes import Route
 
 _LOOP = "that is the intercepting port itself"
@@ -38,6 +39,17 @@ class Passage:
     request_ended: bool = False
     unsent: int | None = None
     """Bytes of the response that are still to come, where its length was announced."""
+    held: Held | None = None
+    """The body so far, while a patch waits for the rest."""
+
+    def release(self, request: http.Request, *, whole: bool) -> list[bytes]:
+        assert self.held
+        assert self.call
+        (pieces, self.call.patch), self.held = self.held.release(whole=whole), None
+        if self.call.patch:
+            request.headers.fields = tuple(resized(request.headers.fields, pieces[0]))
+            self.call.request_headers = resized(self.call.request_headers, pieces[0])
+        return pieces
 
     def refuse(self, error: str, connected: bool) -> http.Response:
         where = self.origin + (f" through the proxy {self.proxy.upstream}" if self.proxy else "")
@@ -56,6 +68,8 @@ class Passage:
                 self.end()
 
     def end(self, outcome: Outcome = "complete", error: str | None = None) -> None:
+        if self.held:
+            self.held.release()
         if self.call and self.fault:
             self.call.end(self.fault.outcome, self.fault.cause)
         elif self.call:
@@ -69,7 +83,10 @@ def passage_of(flow: http.HTTPFlow) -> Passage:
 class Tap:
     """mitmproxy calls each method that is named after one of its events."""
 
-    def __init__(self, interception: Interception, hand_over: Callable[[Capture], None]) -> None:
+    def __init__(
+        self, interception: Interception, hand_over: Callable[[Capture], None], patcher: Patcher | None = None
+    ) -> None:
+        self._patcher = patcher
         self._watchlist = interception.watchlist
         self._onward = interception.onward
         self._itself = Host.of(url_of(interception.listener))
@@ -130,6 +147,8 @@ class Tap:
                 route, request.method, target, request.headers.fields, flow.client_conn.id, self._hand_over
             )
             request.stream = partial(_copy, passage.call.request_body.add)
+            if self._patcher:
+                passage.held = self._patcher.hold(request.method, request.path, request.headers.fields)
         own = ("proxy-authorization", "proxy-connection", *(("x-memtap-",) if passage.watched else ()))
         for name in [name for name in request.headers if name.lower().startswith(own)]:
             del request.headers[name]

@@ -8,8 +8,9 @@ from functools import lru_cache, partial
 from urllib.parse import unquote
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ..model import Capture, Exchange, Flaw
+from ..model import Alteration, Capture, Exchange, Flaw, PatchMark
 from .decoding import UndecodableError, decode
 from .nesting import within_nesting_limit
 from .scrubbing import TooManySecretsError
@@ -85,7 +86,21 @@ def to_exchange(capture: Capture, keyring: Keyring) -> Exchange:
         outcome=capture.outcome,
         error=capture.error and text(error),
         flaws=tuple([flaw for flaw, found in flaws.items() if found or flaw in capture.flaws]),
+        patch=capture.patch and _scrubbed_mark(capture.patch, secrets, with_text=bool(request.data)),
     )
+
+
+def _scrubbed_mark(mark: PatchMark, secrets: Secrets, *, with_text: bool) -> PatchMark:
+    """A patch's text is a part of the body, and is kept only as far as the body is."""
+
+    def clean(text: str) -> str:
+        return text and _scrubbed(secrets, secrets.strip_fields(text.encode()))
+
+    def cleaned(alteration: Alteration) -> Alteration:
+        rewordings = alteration.rewordings if with_text else ()
+        return replace(alteration, rewordings=tuple(replace(r, old=clean(r.old), new=clean(r.new)) for r in rewordings))
+
+    return replace(mark, alterations=tuple(map(cleaned, mark.alterations)))
 
 
 @lru_cache(maxsize=64)

@@ -11,7 +11,7 @@ from .chunks import CHUNKS_TABLE
 
 GRAPH_APPLICATION_ID = int.from_bytes(b"mtpG")
 
-GRAPH_VERSION = 4
+GRAPH_VERSION = 5
 """Raise this with any change to these tables or to what interceptors and lineage derive."""
 
 GRAPH_SCHEMA = f"""
@@ -62,7 +62,8 @@ GRAPH_SCHEMA = f"""
         completion_id TEXT,
         route TEXT NOT NULL,
         is_answer INTEGER NOT NULL,
-        detail BLOB NOT NULL
+        detail BLOB NOT NULL,
+        patch TEXT
     );
     CREATE INDEX operations_by_time ON operations (started_at);
     CREATE INDEX operations_by_kind ON operations (kind, started_at);

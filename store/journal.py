@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
@@ -13,7 +14,7 @@ from typing import Self
 import msgspec
 
 from ..errors import StoreError
-from ..model import END_OF_TIME, HOOK_UPSTREAM, Exchange, Gap, Micros, now
+from ..model import END_OF_TIME, HOOK_UPSTREAM, Exchange, Gap, Micros, PatchMark, now
 from .bodies import pack_bodies, unpack_body
 from .chunks import Chunks
 from .database import Database, Row, marks
@@ -25,7 +26,8 @@ _PLAIN = (
     *("id", "started_at", "first_byte_at", "ended_at", "route", "upstream", "method", "target"),
     *("status", "connection", "outcome", "error"),
 )
-_COLUMNS = ", ".join([*_PLAIN, "flaws", "request_headers", "request_body", "response_headers", "response_body"])
+_PACKED = ("request_headers", "request_body", "response_headers", "response_body", "patch")
+_COLUMNS = ", ".join([*_PLAIN, "flaws", *_PACKED])
 _INSERT = f"INSERT INTO exchanges ({_COLUMNS}) VALUES ({marks(_COLUMNS.split())}) ON CONFLICT (id) DO NOTHING"
 _plain = attrgetter(*_PLAIN)
 
@@ -109,6 +111,15 @@ class Journal:
         sql = "SELECT route, count(*) FROM exchanges WHERE seq > ? AND upstream != ? GROUP BY route"
         return {row[0]: row[1] for row in self._db.rows(sql, [after, HOOK_UPSTREAM])}
 
+    def count_by_change(self, digest: str, after: int = 0) -> Counter[str]:
+        """How many calls each change of this patch altered."""
+        counts = Counter[str]()
+        sql = "SELECT patch, count(*) FROM exchanges WHERE seq > ? AND patch IS NOT NULL GROUP BY patch"
+        for packed, calls in self._db.rows(sql, [after]):
+            if (mark := self._mark(packed)).digest == digest:
+                counts.update({alteration.change: calls for alteration in mark.alterations})
+        return counts
+
     def hook_notices(self, after: int = 0, limit: int = -1) -> list[Exchange]:
         """What `run` and the hook say about themselves, oldest first."""
         sql = f"SELECT {_COLUMNS} FROM exchanges WHERE seq > ? AND upstream = ? ORDER BY seq LIMIT ?"
@@ -168,7 +179,7 @@ class Journal:
         return self._packer
 
     def _exchange(self, row: Row) -> Exchange:
-        *plain, flaws, request_headers, request_body, response_headers, response_body = row
+        *plain, flaws, request_headers, request_body, response_headers, response_body, patch = row
         return Exchange(
             **dict(zip(_PLAIN, plain, strict=True)),
             flaws=tuple(flaws.split(",")) if flaws else (),
@@ -176,7 +187,11 @@ class Journal:
             request_body=unpack_body(self._chunks, request_body),
             response_headers=msgspec.json.decode(self._chunks.unpack(response_headers)),
             response_body=unpack_body(self._chunks, response_body),
+            patch=patch and self._mark(patch),
         )
+
+    def _mark(self, packed: bytes) -> PatchMark:
+        return msgspec.json.decode(self._chunks.unpack(packed), type=PatchMark)
 
 
 def _row(packer: Packer, exchange: Exchange) -> Row:
@@ -189,6 +204,7 @@ def _row(packer: Packer, exchange: Exchange) -> Row:
         request,
         packer.pack_like((upstream, "received", len(received)), msgspec.json.encode(received)),
         response,
+        exchange.patch and packer.pack_like((upstream, "patch", 0), msgspec.json.encode(exchange.patch)),
     )
 
 

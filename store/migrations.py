@@ -76,7 +76,11 @@ def _keep_feedback(db: Database) -> None:
     """)
 
 
-MIGRATIONS: list[Callable[[Database], None]] = [_first_schema, _count_erasures, _keep_feedback]
+def _mark_patches(db: Database) -> None:
+    db.run("ALTER TABLE exchanges ADD COLUMN patch BLOB")
+
+
+MIGRATIONS: list[Callable[[Database], None]] = [_first_schema, _count_erasures, _keep_feedback, _mark_patches]
 
 
 def migrate(db: Database, *, adopt_blank: bool) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 
-from ..model import END_OF_TIME, Basis, Change, Kind, Micros, ModelCall, Operation, Scope, Search, Value
+from ..model import END_OF_TIME, Basis, Change, Kind, Micros, ModelCall, Operation, PatchMark, Scope, Search, Value
 from .database import Database, Row, marks
 from .details import Details
 from .graph_schema import N, as_json
@@ -15,7 +15,7 @@ HEAD = (
     "o.id, o.kind, o.started_at, o.ended_at, o.ok, o.user_id, o.agent_id, o.session_id, o.basis, o.thread, "
     "o.connection, o.trace"
 )
-_WHOLE = f"{HEAD}, o.backend, o.error, o.outcome_unknown, o.request_id, o.route, o.detail"
+_WHOLE = f"{HEAD}, o.backend, o.error, o.outcome_unknown, o.request_id, o.route, o.detail, o.patch"
 _PAGE = 200
 
 
@@ -52,6 +52,7 @@ class Operations:
             *(o.id if call else None, o.connection, o.trace, o.error, o.outcome_unknown, o.request_id),
             *(call and call.completion_id, o.route, is_answer),
             self._details.pack(o.id, o.detail),
+            o.patch and _encoded(o.patch),
         )
         self._db.run(f"INSERT INTO operations VALUES (NULL, {marks(row)})", row)
 
@@ -64,6 +65,9 @@ class Operations:
     def set_detail(self, operation: str, detail: Change | Search) -> None:
         packed = self._details.pack(operation, detail)
         self._db.run("UPDATE operations SET detail = ? WHERE id = ?", [packed, operation])
+
+    def set_patch(self, operation: str, patch: PatchMark) -> None:
+        self._db.run("UPDATE operations SET patch = ? WHERE id = ?", [_encoded(patch), operation])
 
     def set_thread(self, operation: str, thread: str | None) -> None:
         self._db.run("UPDATE operations SET thread = ? WHERE id = ?", [thread, operation])
@@ -181,9 +185,14 @@ class Operations:
 
     def _whole(self, row: Row) -> Operation:
         head = head_of(row)
-        backend, error, outcome_unknown, request_id, route, recipe = row[12:]
+        backend, error, outcome_unknown, request_id, route, recipe, patch = row[12:]
         detail = self._details.unpack(head.id, recipe)
         return Operation(
             *(head.id, head.kind, backend, head.started_at, head.ended_at, detail, head.ok),
             *(error, bool(outcome_unknown), request_id, head.scope, head.basis, route, head.connection, head.trace),
+            patch=patch and msgspec.json.decode(patch, type=PatchMark),
         )
+
+
+def _encoded(patch: PatchMark) -> str:
+    return msgspec.json.encode(patch).decode()

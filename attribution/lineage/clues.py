@@ -13,6 +13,7 @@ from typing import cast
 
 import msgspec
 
+from ...interceptors.patched import as_written
 from ...interceptors.replies import pieces_of
 from ...interceptors.responses import is_conversation
 from ...model import SECOND, Change, Embedding, Extraction, Message, ModelCall, Operation, Place, Search
@@ -84,7 +85,7 @@ def handed_over(messages: Sequence[Message]) -> int:
 
 
 def last_said(call: ModelCall) -> str:
-    return next((message.text for message in reversed(call.messages) if message.role == "user"), "")
+    return next((message.text for message in reversed(as_written(call).messages) if message.role == "user"), "")
 
 
 def said(text: str) -> list[int]:
@@ -151,7 +152,7 @@ def _left_by_call(operation: Operation, call: ModelCall) -> Iterator[int]:
     else:
         yield from said(reply.text)
         yield of_text("turn", last_said(call), reply.text)
-        yield from history([*call.messages, reply])
+        yield from history([*as_written(call).messages, reply])
 
 
 def outputs(reply: Message) -> list[str]:

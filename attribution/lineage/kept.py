@@ -36,7 +36,8 @@ def whole_prompt(graph: Graph, operation: Operation, call: ModelCall) -> WholePr
         turns = [*link.messages, link.reply] if link.reply and id != operation.id else link.messages
         sent += [((id, i), said) for i, said in enumerate(turns) if not _is_instructions(said)]
     positions = {origin: position for position, (origin, _) in enumerate(sent)}
-    return WholePrompt(replace(call, messages=tuple(said for _, said in sent)), positions, unrecorded)
+    moved = tuple(replace(one, message=positions[operation.id, one.message]) for one in call.rewordings)
+    return WholePrompt(replace(call, messages=tuple(said for _, said in sent), rewordings=moved), positions, unrecorded)
 
 
 def _chain(graph: Graph, operation: Operation, call: ModelCall) -> tuple[dict[str, ModelCall], str | None]:

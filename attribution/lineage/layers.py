@@ -42,7 +42,10 @@ def unseen(graph: Graph, operations: Sequence[Operation]) -> Sequence[Operation]
         case Change() as change if change.place.store == MEM0_LIBRARY:
             return _merge_add(graph, operations, change)
         case _ if first.backend in ("mem0", "mem0_library"):
-            return () if any(_has_twin(graph, operation) for operation in (first, operations[-1])) else operations
+            twin = _twin(graph, first) or _twin(graph, operations[-1])
+            if twin:
+                _pass_on_mark(graph, first, twin)
+            return () if twin else operations
         case _:
             return operations
 
@@ -63,12 +66,17 @@ def _inside(graph: Graph, outer: Operation, *kinds: Kind) -> Iterator[Operation]
                 yield graph.operations[head.id]
 
 
-def _has_twin(graph: Graph, outer: Operation) -> bool:
+def _twin(graph: Graph, outer: Operation) -> Operation | None:
     kinds: Sequence[Kind] = _CHANGES if outer.kind in _CHANGES else ("retrieve", "read")
-    return any(
-        (inner.route, inner.backend) != (outer.route, outer.backend) and _gist(inner) == _gist(outer)
-        for inner in _inside(graph, outer, *kinds)
-    )
+    others = (one for one in _inside(graph, outer, *kinds) if (one.route, one.backend) != (outer.route, outer.backend))
+    return next((inner for inner in others if _gist(inner) == _gist(outer)), None)
+
+
+def _pass_on_mark(graph: Graph, outer: Operation, inner: Operation) -> None:
+    """A patch changed the outer call, and the inner one is all that the graph keeps of it."""
+    if outer.patch:
+        both = dict.fromkeys([*outer.patch.alterations, *(inner.patch.alterations if inner.patch else ())])
+        graph.operations.set_patch(inner.id, replace(outer.patch, alterations=tuple(both)))
 
 
 def _gist(operation: Operation) -> object:
@@ -112,6 +120,7 @@ def _merge_search(graph: Graph, outer: Operation, library: Search) -> bool:
         search = replace(search, query=search.query or library.query, delivery=delivery, while_adding=False)
         graph.operations.set_detail(inner.id, search)
         graph.operations.add_clues(inner, clues.left_by(replace(inner, detail=search)))
+        _pass_on_mark(graph, outer, inner)
     return True
 
 

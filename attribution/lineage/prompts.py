@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...interceptors import quoted_turns
+from ...interceptors.patched import added_to, as_written
 from ...model import SECOND, Evidence, Message, ModelCall, Search, Use
 from ...store import Graph, Head
 from ...text import key, terms
@@ -60,7 +61,8 @@ def link_prompt(matcher: Matcher, call: ModelCall) -> None:
     tool_calls = turns if replied and replied.tool_calls else []
     # A hit's words inside a summary were supplied by the summary.
     summarised = _summaries_in(matcher, haystack)
-    _link_searches(matcher, call, haystack, tool_calls, [span for _, span in summarised])
+    added = [Span(i, *span) for i in {one.message for one in call.rewordings} for span in added_to(call, i)]
+    _link_searches(matcher, call, haystack, tool_calls, [span for _, span in summarised] + added)
     summaries = _take_summaries(matcher, summarised)
     if last_reply < 0 and not turns and not matcher.graph.links.uses_in(matcher.me.id):
         turns = _pasted_turns(matcher, call)
@@ -76,7 +78,7 @@ def reply_of(graph: Graph, calls: list[Head]) -> Message | None:
 
 def _previous_turns(matcher: Matcher, call: ModelCall, last_reply: int) -> tuple[list[Head], bool]:
     """The calls whose reply this prompt repeats, and whether more than the reply alone matched."""
-    keys = clues.history(call.messages[: last_reply + 1]) if last_reply >= 0 else []
+    keys = clues.history(as_written(call).messages[: last_reply + 1]) if last_reply >= 0 else []
     for clue in keys:
         if found := matcher.earlier(clue, within=matcher.me.started_at):
             return found, clue != keys[-1] or bool(call.messages[last_reply].tool_calls)

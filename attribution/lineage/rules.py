@@ -68,7 +68,23 @@ def _link_summary(matcher: Matcher, call: ModelCall) -> None:
 
 def _take_embedding(matcher: Matcher, purpose: str, vector: Vector | None) -> None:
     if vector:
-        matcher.take(matcher.earlier(key("vector", vector.digest)), key(purpose), "vector")
+        sources = matcher.earlier(key("vector", vector.digest))
+        matcher.take(_made_again(matcher, sources) or sources, key(purpose), "vector")
+
+
+def _made_again(matcher: Matcher, embeddings: list[Head]) -> list[Head]:
+    """Embeddings of nobody's, made after this user's own had served. The agent embeds a text anew for each use.
+
+    A library's search while adding does not count: its vector is kept for the write.
+    """
+    graph, user = matcher.graph, matcher.me.scope.user
+    own = next((head for head in embeddings if head.scope.user == user), None) if user else None
+    later = [head for head in embeddings if own and head.scope.user is None and head.started_at >= own.ended_at]
+    if not own or not later or not (served := [graph.operations[link.other.id] for link in graph.links.out_of(own.id)]):
+        return []
+    if any(isinstance(use.detail, Search) and use.detail.while_adding for use in served):
+        return []
+    return [head for head in later if head.started_at >= max(use.ended_at for use in served)]
 
 
 def _take_output(matcher: Matcher, purpose: str, text: str, kinds: Sequence[str]) -> Head | None:

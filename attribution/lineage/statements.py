@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from ...interceptors import saved_by_tool
+from ...interceptors.patched import added_to, as_written
 from ...interceptors.simplemem import recall_of
 from ...model import Change, Extraction, Message, ModelCall, Operation, Search, Statement
 from ...store import Graph
@@ -56,7 +57,10 @@ def _texts(graph: Graph, operation: Operation, blank: Statement) -> Iterator[tup
             yield from _prompt(graph, operation, call, blank)
             if call.reply:
                 role = "summary" if operation.kind == "summarize" else "assistant"
-                yield replace(output, role=role, text=call.reply.text, before=_context(call.messages[-1:])), False
+                yield (
+                    replace(output, role=role, text=call.reply.text, before=_context(as_written(call).messages[-1:])),
+                    False,
+                )
             if saved := saved_by_tool(call):
                 yield from ((replace(output, role="candidate", text=c.text), False) for c in saved.candidates)
         case Change() as change:
@@ -81,7 +85,10 @@ def _prompt(graph: Graph, operation: Operation, call: ModelCall, blank: Statemen
             before = (kept,)
         if continues and i <= last_reply and message.role != "system":
             continue
-        own = replace(message, text=without(message.text, [(use.start, use.end) for use in uses if use.message == i]))
+        supplied = [(use.start, use.end) for use in uses if use.message == i]
+        if added := added_to(call, i):  # They count as instructions, whatever message they were put into.
+            yield from _lines(replace(blank, role="system"), "\n".join(message.text[a:b] for a, b in added))
+        own = replace(message, text=without(message.text, supplied + added))
         if operation.kind == "summarize":
             yield from _lines(replace(blank, role="document"), own.text)
         elif message.role == "user" and (turns := pasted_chat(own.text)):

@@ -27,6 +27,7 @@ from ...model import (
 )
 from ...store import Graph
 from ...text import key
+from ..walk import hit_edge
 from . import clues
 from .hosted import infer_submit
 
@@ -167,7 +168,8 @@ def _change_memory(graph: Graph, operation: Operation, change: Change, place: Pl
     else:
         graph.memories.add(version)
     if last and last.live and last.written_by not in (None, operation.id):
-        graph.links.add(Edge(last.written_by, operation.id, "id"))
+        # The id is certain, but who wrote the version before may only have been inferred.
+        graph.links.add(hit_edge(last.written_by, operation.id, last.confidence))
     if version.live and not (last and last.live and (last.text, last.scope) == (version.text, version.scope)):
         _state(graph, operation.id, version)
 
@@ -241,6 +243,8 @@ def _version_behind(graph: Graph, operation: Operation, search: Search, hit: Hit
 
 def _discovered(graph: Graph, operation: Operation, search: Search, hit: Hit, history: list[Version]) -> Version:
     scope = _merged(hit.scope, Scope(_pinned_user(search)))
+    if history and scope.user in (None, history[-1].scope.user):
+        scope = _merged(scope, history[-1].scope)  # A hit may leave out its owner, who is then the one last known.
     place = history[-1].place if history else search.place
     version = Version(place, hit.id, operation.started_at, hit.text, seen_by=operation.id, scope=scope)
     floor = history[-1].since + 1 if history else 0

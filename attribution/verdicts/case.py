@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...errors import InputError
+from ...interceptors.patched import added_to
 from ...interceptors.simplemem import Recall, recall_of
 from ...model import Change, Hit, ModelCall, Operation, Search, Statement, Use, Version, to_datetime
 from ...store import Graph
@@ -136,6 +137,13 @@ class Case:
         return without(self.call.messages[position].text, spans)
 
     @cached_property
+    def asking(self) -> str:
+        """The message that holds the question, less what memory supplied and what a patch added."""
+        at = self.asked_at
+        spans = [(use.start, use.end) for use in self.uses if use.message == at] + added_to(self.call, at)
+        return without(self.call.messages[at].text, spans).strip()
+
+    @cached_property
     def asked_at(self) -> int:
         """The position of the question in the prompt."""
         roles = [message.role for message in self.call.messages]
@@ -151,7 +159,7 @@ class Case:
         if self.recall:
             return self.recall.question
         said = last_said(self.call)
-        own = self.own_text(self.asked_at).strip() if said else ""
+        own = self.asking if said else ""
         if own == said.strip() and "\n" not in own:
             return own
         queries = [query_of(search_of(search), own) or "" for search, _ in self.searches.values()]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from . import patching
 from .imports import Adapter
-from .observing import Call, Describe, Report, directory, observe_all, segment
+from .observing import Alter, Call, Describe, Report, directory, observe_all, segment
 
 _RECORDS = ("ids", "embeddings", "metadatas", "documents")
 _SELECTION = ("ids", "where", "where_document", "limit", "offset")
@@ -23,11 +24,12 @@ def _twin(
     path: Callable[[Call], str],
     request: Callable[[Call], object] = lambda call: None,
     respond: Callable[[Any], object] = lambda result: result,
+    alter: Alter | None = None,
 ) -> Describe:
     def describe(call: Call) -> Report:
         tenant, database = segment(call["tenant"] or "default_tenant"), segment(call["database"] or "default_database")
         target = f"/api/v2/tenants/{tenant}/databases/{database}/collections{path(call)}"
-        return Report(_address(call), method, target, request(call), respond)
+        return Report(_address(call), method, target, request(call), respond, alter=alter)
 
     return describe
 
@@ -49,6 +51,10 @@ def _found(result: Any) -> object:
     return {name: result.get(name) for name in ("ids", "documents", "metadatas", "distances")}
 
 
+def _altered(call: Call) -> dict[str, object]:
+    return patching.settings("chroma", ("n_results", call["n_results"]))
+
+
 _METHODS: dict[str, Describe] = {
     "create_collection": _twin("POST", lambda call: "", lambda call: call.pick("name", "get_or_create"), _collection),
     "get_collection": _twin("GET", _named, respond=_collection),
@@ -58,7 +64,9 @@ _METHODS: dict[str, Describe] = {
     **dict.fromkeys(("_add", "_upsert", "_update"), _twin("POST", _action, lambda call: call.pick(*_RECORDS))),
     "_delete": _twin("POST", _action, lambda call: call.pick(*_SELECTION)),
     "_get": _twin("POST", _action, lambda call: call.pick(*_SELECTION), _found),
-    "_query": _twin("POST", _action, lambda call: call.pick("query_embeddings", "n_results", *_SELECTION), _found),
+    "_query": _twin(
+        "POST", _action, lambda call: call.pick("query_embeddings", "n_results", *_SELECTION), _found, _altered
+    ),
     "reset": lambda call: Report(_address(call), "POST", "/api/v2/reset"),
 }
 

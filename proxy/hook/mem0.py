@@ -7,15 +7,19 @@ hosted    the HTTP calls of `MemoryClient` and `AsyncMemoryClient`, which still 
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from . import patching
 from .imports import Adapter
 from .observing import Call, Describe, Report, Response, after, directory, observe, observe_all, segment, tell
 
 _LIBRARY = "embedded://mem0"
 _OWNERS = ("user_id", "agent_id", "run_id")
+_HOSTED_SEARCH = re.compile(r"/v[123]/memories/search/?$")
 
 _stores: WeakKeyDictionary[Any, tuple[str, str]] = WeakKeyDictionary()
 """The address and the collection of each store that Mem0 has made."""
@@ -34,8 +38,18 @@ def _add(call: Call) -> Report | None:
 
 
 def _search(call: Call) -> Report:
-    request = call.pick("query", "filters", "top_k", "limit", "threshold", *_OWNERS)
-    return Report(_LIBRARY, "POST", "/v1/memories/search", request)
+    request = call.pick("query", "filters", _hits(call), "threshold", *_OWNERS)
+    return Report(_LIBRARY, "POST", "/v1/memories/search", request, alter=_altered)
+
+
+def _hits(call: Call) -> str:
+    """2.x renamed this argument, and ignores the old name."""
+    return "top_k" if call.takes("top_k") else "limit"
+
+
+def _altered(call: Call) -> dict[str, object]:
+    threshold = ("threshold", call["threshold"]) if call.takes("threshold") else None
+    return patching.settings("mem0", (_hits(call), call[_hits(call)]), threshold)
 
 
 def _patch_library(memory: type) -> None:
@@ -126,9 +140,31 @@ def _made_client(call: Call) -> None:
         upstream = f"{request.url.scheme}://{request.url.netloc.decode()}"
         # The headers hold the key. The recorder needs it, to remove it wherever it is echoed.
         headers = request.headers.multi_items()
-        return Report(upstream, request.method, request.url.raw_path.decode(), request.content, _response, headers)
+        target = request.url.raw_path.decode()
+        return Report(upstream, request.method, target, request.content, _response, headers, alter=_altered_request)
 
     observe(http, "send", "mem0 client", describe)
+
+
+def _altered_request(sending: Call) -> dict[str, object]:
+    asked: Any = sending["request"]
+    if asked.method != "POST" or not _HOSTED_SEARCH.search(asked.url.path):
+        return {}
+    body: dict[str, object] = json.loads(asked.content)
+    if not (settings := _hosted_settings(body)):
+        return {}
+    body.update(settings)
+    headers = [(name, value) for name, value in asked.headers.raw if name.lower() != b"content-length"]
+    if _hosted_settings(body):  # The relay may carry this call too, and another change would match it there.
+        headers.append((patching.DONE_HEADER.encode(), b"1"))
+    request = asked.__class__("POST", asked.url, headers=headers, content=json.dumps(body), extensions=asked.extensions)
+    return {"request": request}
+
+
+def _hosted_settings(body: dict[str, object]) -> dict[str, object]:
+    name = "limit" if body.get("top_k") is None and body.get("limit") is not None else "top_k"
+    hits = patching.DEFAULT_HITS if body.get(name) is None else body[name]
+    return patching.settings("mem0", (name, hits), ("threshold", body.get("threshold")))
 
 
 def _response(response: Any) -> Response:

@@ -1,6 +1,7 @@
 """Wrapping a library's functions.
 
 Invariant: a wrapped function gets the same arguments, and gives the same result or exception, whatever happens here.
+The one exception is a search that a patch changes, and its report then says what was asked.
 A call that cannot be reported is reported as lost, so that no verdict takes its absence for evidence.
 """
 
@@ -14,10 +15,14 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple, cast
 
+from . import patching
 from .channel import channel, notice, now
 
 _MARK = "_memtap_observed"
 _current: ContextVar[Call | None] = ContextVar("memtap_call", default=None)
+
+
+Alter = Callable[["Call"], "Mapping[str, object]"]
 
 
 class Report(NamedTuple):
@@ -32,6 +37,8 @@ class Report(NamedTuple):
     headers: Sequence[tuple[str, str]] = ()
     unless_seen_inside: bool = False
     """Left out if a call within this one was reported, as that one says the same and more."""
+    alter: Alter | None = None
+    """For a search: the arguments that the patch gives other values."""
 
 
 class Response(NamedTuple):
@@ -53,9 +60,10 @@ class Call:
         self.outer = _current.get()
         self.result: Any = None
         self._layer, self._describe = layer, describe
-        self._function, self._args, self._kwargs = function, args, kwargs
+        self._function, self.args, self.kwargs = function, args, kwargs
         self._arguments: dict[str, Any] = {}
         self._report: Report | None = None
+        self._asked: object = None
         self._seen_inside = False
 
     def __getitem__(self, name: str) -> Any:
@@ -65,12 +73,17 @@ class Call:
     def pick(self, *names: str) -> dict[str, Any]:
         return {name: self[name] for name in names if self[name] is not None}
 
+    def takes(self, name: str) -> bool:
+        from inspect import signature
+
+        return name in signature(self._function).parameters
+
     def _bind(self) -> dict[str, Any]:
         from inspect import signature
 
-        bound = signature(self._function).bind_partial(*self._args, **self._kwargs)
+        bound = signature(self._function).bind_partial(*self.args, **self.kwargs)
         bound.apply_defaults()
-        return {**self._kwargs, **bound.arguments}
+        return {**self.kwargs, **bound.arguments}
 
     def __enter__(self) -> Call:
         self._started_at = now()
@@ -80,10 +93,26 @@ class Call:
             if channel.is_open and not repeats and (report := self._describe(self)):
                 # Encoded now, because a store may change its arguments in place.
                 self._report = report._replace(request=_body(report.request))
+                if report.alter and patching.changes:
+                    self._patch(self._report, report.alter)
         except Exception as error:
             self._lose(error)
         _current.set(self.outer if repeats else self)
         return self
+
+    def _patch(self, asked: Report, alter: Alter) -> None:
+        """All or nothing: if any step fails, the call and its report stay as the agent made them."""
+        from inspect import signature
+
+        with suppress(Exception):
+            if arguments := alter(self):
+                bound = signature(self._function).bind(*self.args, **self.kwargs)
+                bound.arguments.update(arguments)
+                if report := self._describe(
+                    Call(self._layer, self._describe, self._function, bound.args, bound.kwargs)
+                ):
+                    self._report, self._asked = report._replace(request=_body(report.request)), asked.request
+                    self.args, self.kwargs, self._arguments = bound.args, bound.kwargs, {}
 
     def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
         _current.set(self.outer)
@@ -94,6 +123,7 @@ class Call:
             if report and not (report.unless_seen_inside and self._seen_inside):
                 request = {"upstream": report.upstream, "method": report.method, "target": report.target}
                 request |= {"request": report.request, "request_headers": report.headers}
+                request |= {"asked": self._asked} if self._asked else {}
                 times = {"started_at": self._started_at, "ended_at": now()}
                 channel.send({**times, **request, **(_failure(raised) if raised else _success(report, self.result))})
         except Exception as error:
@@ -113,12 +143,12 @@ def observe(owner: Any, name: str, layer: str, describe: Describe) -> None:
 
     def observed(*args: Any, **kwargs: Any) -> Any:
         with Call(layer, describe, function, args, kwargs) as call:
-            call.result = function(*args, **kwargs)
+            call.result = function(*call.args, **call.kwargs)
             return call.result
 
     async def observed_async(*args: Any, **kwargs: Any) -> Any:
         with Call(layer, describe, function, args, kwargs) as call:
-            call.result = await function(*args, **kwargs)
+            call.result = await function(*call.args, **call.kwargs)
             return call.result
 
     if not hasattr(function, _MARK):

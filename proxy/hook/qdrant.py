@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from . import patching
 from .imports import Adapter
-from .observing import Call, Describe, Report, directory, observe, observe_all, segment
+from .observing import Alter, Call, Describe, Report, directory, observe, observe_all, segment
 
 _LAYER = "qdrant"
 _UPLOADS = ("_upload_points", "upload_collection")
@@ -30,13 +31,14 @@ def _twin(
     path: str,
     request: Callable[[Call], object] = lambda call: None,
     result: Callable[[Any], object] = lambda result: result,
+    alter: Alter | None = None,
 ) -> Callable[[Call], Report]:
     def respond(found: object) -> object:
         return {"result": result(found)}
 
     def describe(call: Call) -> Report:
         target = f"/collections/{segment(call['collection_name'])}{path}"
-        return Report(_address(call["self"]), method, target, request(call), respond)
+        return Report(_address(call["self"]), method, target, request(call), respond, alter=alter)
 
     return describe
 
@@ -73,6 +75,33 @@ def _search(call: Call) -> object:
     return {**call.pick(*_QUERY), "vector": vector, "filter": call["query_filter"]}
 
 
+def _settings(query: object, limit: object, threshold: object) -> dict[str, object]:
+    if query is None or hasattr(query, "order_by") or hasattr(query, "sample"):
+        return {}  # A listing.
+    return patching.settings("qdrant", ("limit", limit or patching.DEFAULT_HITS), ("score_threshold", threshold))
+
+
+def _altered(call: Call) -> dict[str, object]:
+    return _settings(call["query" if call.takes("query") else "query_vector"], call["limit"], call["score_threshold"])
+
+
+def _altered_batch(call: Call) -> dict[str, object]:
+    """The requests are the agent's own objects, so those that change are copied."""
+    requests: Any = call["requests"]
+    if type(requests) not in (list, tuple):
+        return {}  # Reading an iterator would use it up.
+    settings = [
+        _settings(one.query if hasattr(one, "query") else one.vector, one.limit, one.score_threshold)
+        for one in requests
+    ]
+    copies = [(getattr(one, "model_copy", None) or one.copy)(update=new) for one, new in zip(requests, settings)]
+    return {"requests": copies} if any(settings) else {}
+
+
+def _batch(call: Call) -> object:
+    return {"searches": call["requests"]}
+
+
 def _uploaded(call: Call) -> Report | None:
     """An upload may be given generators, so its points are read where the collection receives them."""
     if call.outer is None or call.outer.name not in _UPLOADS:
@@ -93,11 +122,11 @@ _METHODS: dict[str, Describe] = {
     "retrieve": _twin("POST", "/points", lambda call: call.pick("ids", "with_payload")),
     "count": _twin("POST", "/points/count", lambda call: {"filter": call["count_filter"]}),
     "scroll": _twin("POST", "/points/scroll", _query, lambda page: {"points": page[0], "next_page_offset": page[1]}),
-    "query_points": _twin("POST", "/points/query", _query),
-    "query_points_groups": _twin("POST", "/points/query/groups", _query),
-    "query_batch_points": _twin("POST", "/points/query/batch", lambda call: {"searches": call["requests"]}),
-    "search": _twin("POST", "/points/search", _search),
-    "search_batch": _twin("POST", "/points/search/batch", lambda call: {"searches": call["requests"]}),
+    "query_points": _twin("POST", "/points/query", _query, alter=_altered),
+    "query_points_groups": _twin("POST", "/points/query/groups", _query, alter=_altered),
+    "query_batch_points": _twin("POST", "/points/query/batch", _batch, alter=_altered_batch),
+    "search": _twin("POST", "/points/search", _search, alter=_altered),
+    "search_batch": _twin("POST", "/points/search/batch", _batch, alter=_altered_batch),
     **dict.fromkeys(_UPLOADS, lambda call: None),
 }
 

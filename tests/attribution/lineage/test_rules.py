@@ -139,3 +139,22 @@ def test_a_fact_of_the_older_pipeline_shares_the_fate_of_the_decision_on_it(traf
 def test_with_the_store_hidden_a_fate_is_unknown(traffic):
     extraction = traffic.extract(said("I like tea."), ["Likes tea"])
     assert [decision.fate for decision in decisions(traffic.graph, traffic[extraction])] == ["unknown"]
+
+
+def test_a_text_that_is_embedded_for_its_search_and_again_for_its_write_has_one_embedding_for_each(traffic):
+    traffic.ask("ada", "I live in Paris.", "Noted.")
+    again = traffic.embed("I live in Paris.")
+    write = traffic.write("ada", "m1", "I live in Paris.", embed=False)
+
+    assert [id for id, evidence in traffic.sources(write).items() if evidence == "vector"] == [again]
+    assert traffic[again].scope.user == "ada"
+
+
+def test_a_library_that_keeps_its_search_s_vector_for_the_write_leaves_a_twin_s_embedding_alone(traffic):
+    traffic.extract(said("I live in Paris."), ["Lives in Paris"], step="facts")
+    traffic.search("ada", "Lives in Paris")
+    twin_s = traffic.embed("Lives in Paris")
+    write = traffic.write("ada", "m1", "Lives in Paris", embed=False)
+
+    assert twin_s not in traffic.sources(write)
+    assert traffic[twin_s].scope.user is None

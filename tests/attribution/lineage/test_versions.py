@@ -102,3 +102,23 @@ def test_a_hosted_memory_is_tied_to_its_add_by_likeness_until_the_event_proves_i
     result = Change(HOSTED, "insert", "home", "User lives in Paris")
     traffic.see(events=(EventSeen(HOSTED, "e1", "succeeded", (result,)),))
     assert traffic.graph.memories.history("home") == [replace(guess, confidence=1.0)]
+
+
+def test_a_change_follows_an_inferred_writer_no_more_surely_than_it_was_inferred(traffic):
+    add = traffic.submit("ada", "I live in Paris.")
+    traffic.stores["home"] = ("User lives in Paris", "ada")
+    traffic.search("ada", "home", ["home"], place=HOSTED)
+    update = traffic.write("ada", "home", "User lives in Rome", mode="patch", place=HOSTED, embed=False)
+    delete = traffic.delete("home", place=HOSTED)
+
+    [link] = traffic.graph.links.into(update)
+    guess = traffic.graph.memories.history("home")[0]
+    assert (link.edge.source, link.edge.evidence, link.edge.confidence) == (add, "similar", guess.confidence)
+    assert traffic.sources(delete) == {update: "id"}
+
+
+def test_a_hit_with_new_text_and_no_owner_stays_its_known_owner_s(traffic):
+    traffic.write("ada", "home", "Lives in Paris")
+    traffic.stores["home"] = ("Lives in Rome", None)
+    traffic.search(None, "home", ["home"])
+    assert traffic.beliefs("ada") == {"home": "Lives in Rome"}
