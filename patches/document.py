@@ -10,6 +10,8 @@ from typing import cast
 Path = tuple[str | int, ...]
 
 _DECODER = json.JSONDecoder(strict=False)
+_SKIPPER = json.JSONDecoder(strict=False, parse_float=len)
+"""For finding where a value ends. Converting a vector's numbers would be most of that work."""
 _BETWEEN = re.compile(r"[ \t\r\n,:\ufeff]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -86,7 +88,7 @@ class Document:
             if text[start] == "{":
                 name, at = _DECODER.raw_decode(text, at)
                 at = self._skip(at)
-            end = _DECODER.raw_decode(text, at)[1]
+            end = _SKIPPER.raw_decode(text, at)[1]
             yield name, at, end
             at, index = self._skip(end), index + 1
 

@@ -46,6 +46,8 @@ def parse_patch(data: bytes, name: str) -> Patch:
             f"The patch {name} is not valid TOML: {problem}. Put text in straight quotes, and text of several lines "
             'between """ and """.'
         ) from None
+    if not values:
+        raise InputError(f"The patch {name} is empty. Add a [[prompt]] or a [[search]], or check its name.")
     if type(format := values.get("format")) is int and format > FORMAT:
         raise InputError(f"The patch {name} has format {format}, and this memtap reads {FORMAT}. Upgrade memtap.")
     top = Table(name, values, _KEYS)

@@ -71,5 +71,7 @@ class LocalModel:
         source = [self._pieces[id] for id in ids]
         [result] = self._model.translate_batch([source], beam_size=1, max_input_length=0, max_decoding_length=cap)
         with self._lock:
-            self._cache.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", [asked, json.dumps(result.hypotheses[0])])
+            self._cache.execute(
+                "INSERT OR IGNORE INTO replies VALUES (?, ?)", [asked, json.dumps(result.hypotheses[0])]
+            )
         return result.hypotheses[0]

@@ -79,6 +79,7 @@ def test_a_file_written_by_hand_works_and_cannot_call_itself_verified(file, stat
         ('[[search]]\nbackend = "mem0"\nhits = true', "'hits' must be"),
         ('[[search]]\nbackend = "mem0"\nthreshold = 30', "'threshold' must be a number from 0 to 1"),
         ('[[search]]\nbackend = "chroma"\nthreshold = 0.3', "Chroma's queries have no 'threshold'"),
+        ("# Nothing yet", "is empty"),
         ("format = 2\nnovelty = 1", "Upgrade memtap"),
         ("status = “verified”", "not valid TOML"),
     ],

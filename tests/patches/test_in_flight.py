@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -30,9 +31,13 @@ def world(tmp_path_factory):
     with ExitStack() as stack:
         backends = {"plain": Backend(), "tls": Backend(tls=True), "http2": Backend(tls=True, protocol="h2")}
         routes = {name: stack.enter_context(closing(backend)).url for name, backend in backends.items()}
+        unheard = stack.enter_context(socket.socket())
+        unheard.bind(("127.0.0.1", 0))
+        routes["down"] = down = f"http://127.0.0.1:{unheard.getsockname()[1]}"
         args = [f"--config={folder}/memtap.toml", *(["--intercept-port=0"] if sys.version_info >= (3, 12) else [])]
         proxy = stack.enter_context(running_proxy(folder / "memtap.db", routes, args=args, env=trusting(folder)))
-        yield SimpleNamespace(proxy=proxy, backends=backends, tail=Tail(stack.enter_context(Journal.open(proxy.db))))
+        tail = Tail(stack.enter_context(Journal.open(proxy.db)))
+        yield SimpleNamespace(proxy=proxy, backends=backends, tail=tail, down=down)
         assert "bug in memtap" not in proxy.log()
         assert "Traceback" not in proxy.log()
 
@@ -144,6 +149,15 @@ def test_a_patched_call_that_gets_no_answer_is_refused_and_recorded(way):
     status, body = client.reply()
     assert (status, json.loads(body)["error"]["code"]) == (502, "upstream_aborted")
     assert way.recorded().patch.alterations[0].change == "prompt 1"
+
+
+@in_each_mode
+def test_so_is_one_whose_upstream_is_down(way, world):
+    client, url = way.httpx(), world.down if way.intercepted else way.proxy.url("down")
+    for _ in range(2):
+        assert client.post(url + CHAT.decode(), content=ASKED).json()["error"]["code"] == "upstream_unreachable"
+        exchange = way.recorded()
+        assert (exchange.outcome, exchange.request_body, exchange.patch.name) == ("unreachable", PATCHED, "exact.toml")
 
 
 @only("intercepted-http2")
