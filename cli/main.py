@@ -22,6 +22,7 @@ _COMMANDS = {
     "explain": "explain",
     "check": "check",
     "replay": "replay",
+    "stress": "stress",
     "ops": "browse",
     "show": "browse",
     "trace": "browse",

@@ -31,7 +31,8 @@ _LETTERS = (
 )
 _NO_ANSWER = re.compile(
     r"(?i)\A\W*(?:none|nothing|unanswerable|not enough information|n/a)\W*\Z|\bnothing (?:\w+ ){0,2}(?:about|on)\b|"
-    r"\b(?:do|does)(?: not|n['’]t) (?:mention|say|include|specify|have anything)\b|\bnone of (?:the|my|these) memories\b"
+    r"\b(?:do|does)(?: not|n['’]t) (?:mention|say|include|specify|have anything)\b|"
+    r"\bnone of (?:the|my|these) memories\b"
 )
 _RULED_OUT = re.compile(r"(?i)\b(?:but not|except|rather than|instead of|dislike|(?:do not|don['’]t) like)\b[^.,;\n]*")
 _OFFER = re.compile(r"(?i)\b(?:if you|let me know|could you|please|feel free|sorry|ask(?:ing)?|check(?:ing)? with)\b")

@@ -14,7 +14,6 @@ from ..demo.openai_server import OpenAIServer, Prompt, Reply
 from ..text import sentences, terms
 from .tasks import content
 
-NAME = "stand-in"
 UNKNOWN = "I do not know."
 
 _QUOTED = 8
@@ -40,7 +39,7 @@ def chat(prompt: Prompt) -> Reply:
 
 def extract(message: str) -> list[str]:
     """Each sentence, with the first pronoun replaced by the name that opens the message."""
-    names = [name for name in _NAME.findall(message) if content(name)]
+    names = _names(message)
     if not names or not message.startswith(names[0]):
         return sentences(message)
     name = names[0]
@@ -51,16 +50,18 @@ def extract(message: str) -> list[str]:
     return [s if name in s else _PRONOUN.sub(named, s, count=1) for s in sentences(message)]
 
 
+def _names(text: str) -> list[str]:
+    """Runs of capitalised words, less those such as "Would" that only open a sentence."""
+    runs = (" ".join(word for word in run.split() if content(word)) for run in _NAME.findall(text))
+    return [run for run in runs if run]
+
+
 def answer(question: str, memories: Sequence[str]) -> str:
-    known = [fact for memory in memories for fact in extract(memory)]
     asked = _OPTION.sub("", question).replace("Options:", "").strip()
-    names = [found[0] for found in _NAME.finditer(asked) if content(found[0]) and found.start()]
-    if full_name := next((name for name in names if " " in name), None):
-        full_name = " ".join(full_name.split()[-2:])
-        known = [fact for memory in memories if full_name in memory for fact in extract(memory)]
-    elif about := [fact for fact in known if any(fact.startswith(name) for name in _NAME.findall(asked))]:
-        subjects = {fact.split()[0].removesuffix("'s") for fact in about if content(fact.split()[0])}
-        known = [f for m in memories if any(name in m for name in subjects) for f in extract(m)] or known
+    full_name = next((name for name in _names(asked) if " " in name), None)
+    # A name is somebody's, rather than a sentence's first word, if some memory opens with it too.
+    names = [full_name] if full_name else [n for n in _names(asked) if any(m.startswith(n) for m in memories)]
+    known = [fact for m in memories if not names or any(name in m for name in names) for fact in extract(m)]
     if options := _OPTION.findall(question):
         return _follow(asked, options, known)
     if not full_name and _YES_OR_NO.search(asked):
@@ -85,7 +86,7 @@ def _follow(question: str, options: Sequence[tuple[str, str]], known: Sequence[s
 def _weigh(question: str, known: Sequence[str]) -> str:
     asking = _YES_OR_NO.search(question)
     assert asking
-    doing = content(asking[0]) - {term for name in _NAME.findall(question) for term in terms(name)}
+    doing = content(asking[0]) - {term for name in _names(asking[0]) for term in terms(name)}
     habit = max(known, key=lambda fact: len(content(fact) & doing), default="")
     if 3 * len(content(habit) & doing) < len(doing) or not habit:
         return UNKNOWN
