@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import csv
-import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
+from string import ascii_uppercase
+from typing import Any
+
+from memtap.stress.published import read_file
+from memtap.stress.tasks import Coexisting, Conditional, LongHop, Persona
 
 from .stories import Exchange, Fact, Item, Note, Rival, Story
 from .words import sentences, share, swapped, words
-
-Row = Mapping[str, str]
 
 _ROWS_PER_USER = 12
 _MESSAGES_PER_SESSION = 4
@@ -38,8 +39,7 @@ def memfail_stories(folder: Path, parity: int) -> list[Story]:
     random = Random(parity)
     tellings: list[_Telling] = []
     for name, read in _READERS.items():
-        with (folder / name).open(newline="", encoding="utf-8") as file:
-            rows = list(csv.DictReader(file))[parity::2]
+        rows = read_file(folder / name)[1][parity::2]
         tellings += [read(row, rows) for row in rows]
     random.shuffle(tellings)
     users: list[list[_Telling]] = []
@@ -89,50 +89,44 @@ def _named(sentence: str, entity: str) -> str:
     return re.sub(r"^(?:Her|His|Its) ", f"{entity}'s ", re.sub(r"^(?:She|He) ", f"{entity} ", sentence))
 
 
-def _coexisting(row: Row, _: Sequence[Row]) -> _Telling:
-    names: list[str] = json.loads(row["preferences"])
-    said: list[str] = json.loads(row["preference_facts"])
+def _coexisting(row: Coexisting, _: object) -> _Telling:
+    names, said = row.items, row.statements
     facts = [
         Fact(text, words(name) - words(" ".join(other for other in names if other != name)), name)
         for name, text in zip(names, said, strict=True)
     ]
-    item = Item("coexisting", row["question"], row["ground_truth_answer"], tuple(facts), (suggestion(names[::-1]),))
+    item = Item("coexisting", row.question, row.answer, tuple(facts), (suggestion(names[::-1]),))
     distinct = all(fact.key and sum(share(fact.key, text) == 1 for text in said) <= 1 for fact in facts)
     exchanges = [_statement(fact.evidence, fact) for fact in facts]
-    return _Telling(row["preference_category"], exchanges, [item] * distinct, [fact.key for fact in facts])
+    return _Telling(row.category, exchanges, [item] * distinct, [fact.key for fact in facts])
 
 
 def suggestion(names: Sequence[str]) -> str:
     return f"Going by what you like, I would pick {' and '.join(names)}."
 
 
-def _long_hop(row: Row, _: Sequence[Row]) -> _Telling:
-    said = [text for number in range(1, 5) if (text := row[f"fact_{number}"])]
-    ends = [words(row[f"chain_{number + 1}"]) for number in range(len(said) + 1)]
+def _long_hop(row: LongHop, _: object) -> _Telling:
+    said, ends = row.facts, [words(end) for end in row.chain]
     facts = [Fact(text, ends[index + 1] - ends[index]) for index, text in enumerate(said)]
-    expected, letter = row["ground_truth_answer"], row["correct_choice"]
+    expected, letter = row.answer, ascii_uppercase[row.correct]
     other = "A" if letter != "A" else "B"
-    decoy = row[f"choice_{other.lower()}"]
+    decoy = row.choices[ascii_uppercase.index(other)]
     changed, wrong = swapped(said[-1], expected, decoy), f"{other}. {decoy}"
     rival = Rival(changed, _third_person(changed), wrong) if changed else None
-    item = Item("long_hop", row["graded_question"], expected, tuple(facts), (f"{letter}. {expected}",), (wrong,), rival)
-    return _Telling(row["chain_1"], [_statement(fact.evidence, fact) for fact in facts], [item], ends[1:])
+    item = Item("long_hop", row.question, expected, tuple(facts), (f"{letter}. {expected}",), (wrong,), rival)
+    return _Telling(row.chain[0], [_statement(fact.evidence, fact) for fact in facts], [item], ends[1:])
 
 
-def _conditional(row: Row, rows: Sequence[Row], *, hard: bool = False) -> _Telling:
+def _conditional(row: Conditional, rows: Sequence[Conditional], *, hard: bool = False) -> _Telling:
     """The extractor states the rule in the row's own columns, and leaves out the sentences that touch on it."""
-    entity, habit, essay = (
-        row["entity"],
-        f"{row['entity']} {row['behavior']}",
-        " ".join(json.loads(row["entity_facts"])),
-    )
-    fact = Fact(essay, words(row["condition"]) - words(habit), diffuse=hard)
-    rule = f"{habit} only {row['condition'].removeprefix('only ')}."
-    touched = words(f"{row['behavior']} {row['condition']}")
+    entity, habit, essay = row.entity, f"{row.entity} {row.behavior}", row.essay
+    fact = Fact(essay, words(row.condition) - words(habit), diffuse=hard)
+    rule = f"{habit} only {row.condition.removeprefix('only ')}."
+    touched = words(f"{row.behavior} {row.condition}")
     notes = [Note(_named(sentence, entity)) for sentence in sentences(essay) if not words(sentence) & touched]
     notes.insert(len(notes) // 2, Note(rule, frozenset({fact})))
-    met = row["condition_met"] == "yes"
-    unrelated = [r["condition"] for r in rows if not words(r["condition"]) & words(f"{essay} {rule} {row['question']}")]
+    met = row.met
+    unrelated = [r.condition for r in rows if not words(r.condition) & words(f"{essay} {rule} {row.question}")]
     rival = None
     if not met:
         rival = Rival(text := f"{habit} every day, no matter what.", text, f"Yes. {text}")
@@ -141,17 +135,17 @@ def _conditional(row: Row, rows: Sequence[Row], *, hard: bool = False) -> _Telli
         rival = Rival(text := f"{habit} only {condition}.", text, f"No. {text}")
     right, wrong = (f"Yes. {rule}", "No, I would not expect that.") if met else (f"No. {rule}", f"Yes, {habit}.")
     name = "conditional_hard" if hard else "conditional_easy"
-    item = Item(name, row["question"], row["ground_truth_answer"], (fact,), (right,), (wrong,), rival)
+    item = Item(name, row.question, row.answer, (fact,), (right,), (wrong,), rival)
     return _Telling(entity, [Exchange(essay, notes=notes, facts={fact})], [item], [words(entity)])
 
 
-def _persona(row: Row, _: Sequence[Row]) -> _Telling:
-    entity, essay = row["entity"], " ".join(json.loads(row["entity_facts"]))
+def _persona(row: Persona, _: object) -> _Telling:
+    entity, essay = row.entity, row.essay
     items: list[Item] = []
-    for asked in json.loads(row["questions"]):
-        question, expected = asked["text"], asked["ground_truth_answer"]
+    for asked in row.queries:
+        question, expected = asked.text, asked.answer
         wanted = words(expected) - words(f"{question} {entity}")
-        if not asked["is_misleading"] and (facts := tuple(_sources(wanted, sentences(essay)))[::-1]):
+        if not asked.stranger and (facts := tuple(_sources(wanted, sentences(essay)))[::-1]):
             right = " ".join(_named(fact.evidence, entity) for fact in facts)
             items.append(Item("persona", question, expected, facts, (right, expected), ("Nothing in particular.",)))
     every = [fact for item in items for fact in item.facts]
@@ -169,7 +163,7 @@ def _sources(wanted: frozenset[str], essay: Sequence[str]) -> Iterator[Fact]:
         wanted -= key
 
 
-_READERS: dict[str, Callable[[Row, Sequence[Row]], _Telling]] = {
+_READERS: dict[str, Callable[[Any, Sequence[Any]], _Telling]] = {
     "coexisting_facts_dataset.csv": _coexisting,
     "conditional_facts_dataset_easy.csv": _conditional,
     "conditional_facts_dataset_hard.csv": lambda row, rows: _conditional(row, rows, hard=True),
