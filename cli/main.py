@@ -23,6 +23,7 @@ _COMMANDS = {
     "report": "report",
     "check": "check",
     "replay": "replay",
+    "stress": "stress",
     "ops": "browse",
     "show": "browse",
     "trace": "browse",
