@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -31,6 +32,10 @@ class Trouble(Exception):
     def __init__(self, what: str, remedy: str, *, status: int | None = None, body: bytes = b"") -> None:
         super().__init__(what)
         self.what, self.remedy, self.status, self.body = what, remedy, status, body
+
+
+class TimedOut(Trouble):
+    """The call may still have been served, and paid for."""
 
 
 class _Passing(NamedTuple):
@@ -117,8 +122,10 @@ class Transport:
             if self._client is None:
                 # A proxy that the environment names could not reach this machine's own ports.
                 is_local = _LOOPBACK.fullmatch(self._base.hostname or "")
+                # Loading the certificates takes longer than a local call. An empty context trusts nobody.
+                verify = self._base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
                 try:
-                    direct = httpx.HTTPTransport() if is_local else None
+                    direct = httpx.HTTPTransport(verify=verify) if is_local else None
                     self._client = httpx.Client(timeout=self._timeout, transport=direct)
                 except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
                     remedy = "Check the proxy and certificate variables, such as HTTPS_PROXY and SSL_CERT_FILE"
@@ -129,7 +136,7 @@ class Transport:
         try:
             response, content = self._exchange(url, body, headers)
         except httpx.TimeoutException:
-            return _Passing(Trouble(f"did not answer within {self._timeout:g} seconds", "Try again"))
+            return _Passing(TimedOut(f"did not answer within {self._timeout:g} seconds", "Try again"))
         except httpx.HTTPError as error:
             trouble = Trouble(f"could not be reached ({type(error).__name__})", "Check the endpoint")
             if isinstance(error, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError):

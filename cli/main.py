@@ -24,6 +24,7 @@ _COMMANDS = {
     "check": "check",
     "replay": "replay",
     "fix": "fix",
+    "stress": "stress",
     "ops": "browse",
     "show": "browse",
     "trace": "browse",
