@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Generator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -15,7 +16,7 @@ import click
 from ..errors import InputError
 from ..export.files import protect_recording
 from ..patches import Patch, read_patch, write_patch
-from ..store import Recording, Replies
+from ..store import Graph, Recording, Replies
 from ..text import counted
 from .output import json_option, print_json, printable
 from .session import open_recording, progress_bar
@@ -85,7 +86,7 @@ def fix(
         batch = explain_cases(recording.graph, gather_cases(recording, cases), judge, user=user)
         if batch.stopped or not batch.explained:
             finish(batch)
-        repair = Repair(recording, _labelled(batch), judge, seed=options.seed)
+        repair = Repair(recording, _labelled(recording.graph, batch), judge, seed=options.seed)
         if patch is None and all(rerun.verdict.stage == "none" for rerun in repair.reruns):
             raise InputError("Every answer agrees with what was expected, so there is nothing to fix.")
         if spending.endpoint or patch:
@@ -116,16 +117,22 @@ def _place_for_the_patch(file: Path, db: Path, *, named: bool) -> Path:
     return file if named or not file.exists() else next(name for name in names if not name.exists())
 
 
-def _labelled(batch: Batch) -> list[Labelled]:
-    from ..attribution.fix import Labelled
+def _labelled(graph: Graph, batch: Batch) -> list[Labelled]:
+    from ..attribution.fix import Labelled, was_patched
 
-    found = [
-        Labelled(v, wanted, case.user) for case, v in batch.explained if (wanted := case.expected or case.evidence)
-    ]
+    found: list[Labelled] = []
+    left_out = Counter[str]()
+    for case, verdict in batch.explained:
+        if not (wanted := case.expected or case.evidence):
+            left_out["with no `expected`, by which a new answer could be graded"] += 1
+        elif was_patched(graph, verdict.answer):
+            left_out["recorded under a patch. A patch is made from what the agent itself sends"] += 1
+        else:
+            found.append(Labelled(verdict, wanted, case.user))
+    for why, count in left_out.items():
+        _tell(f"Left out: {counted(count, 'case')} {why}.")
     if not found:
-        raise InputError("No case says what was expected, so a new answer could not be graded. Add `expected`.")
-    if left_out := len(batch.explained) - len(found):
-        _tell(f"Left out, for want of an expected answer: {counted(left_out, 'case')}.")
+        raise InputError("No case is left to work with.")
     return found
 
 

@@ -13,6 +13,7 @@ Where the recording does not show what a step would do, the answer is `OutOfReac
 from .calls import Endpoints
 from .leads import Attributed
 from .repair import Labelled, Outcome, Repair
+from .rerun import was_patched
 from .rounds import Rules
 
-__all__ = ["Attributed", "Endpoints", "Labelled", "Outcome", "Repair", "Rules"]
+__all__ = ["Attributed", "Endpoints", "Labelled", "Outcome", "Repair", "Rules", "was_patched"]

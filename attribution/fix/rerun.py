@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...model import Operation, Verdict
-from ...store import Recording
+from ...store import Graph, Recording
 from ..judges import Judge
 from ..replay.bodies import Splice, rewrite
 from ..replay.endpoint import Request
@@ -117,6 +117,13 @@ class Rerun:
         position = placed[0][0]
         layout = learn_layout(messages[position].text, [m.item for m in shown], [start for _, start, _ in placed])
         return Listing(position, layout, order, most)
+
+
+def was_patched(graph: Graph, answer: Operation) -> bool:
+    searches = (
+        graph.operations[link.other.id] for link in graph.links.into(answer.id) if link.other.kind == "retrieve"
+    )
+    return any(operation.patch for operation in (answer, *searches))
 
 
 def recorded_request(recording: Recording, operation: Operation) -> Request:

@@ -11,7 +11,7 @@ from ..judges import Fact
 from ..judges.splitting import verdict_of
 from .case import Case, sentences
 from .chains import chain_to
-from .journey import Journey
+from .journey import Journey, carriers
 
 _LONG_ANSWER = 6
 """An answer with this many content words of its own may draw on several sentences."""
@@ -37,8 +37,10 @@ def needed_facts(case: Case, whole: Fact) -> list[Journey]:
         gives_all = told and all(told & own for part in parts if (own := case.content(part.fact.text) - case.asked))
         return [as_one] if gives_all or strays else parts
     quoted = sentences(whole.evidence or "")
-    if len(quoted) > 1 and not as_one.source:
-        return [Journey(case, Fact(sentence, evidence=sentence), is_stated=False) for sentence in quoted]
+    # A document that went straight into a store has no source among the messages, and is still one fact.
+    if len(quoted) > 1 and not as_one.source and not carriers(as_one.stored):
+        telling = [sentence for sentence in quoted if len(case.content(sentence)) >= _SHARED] or quoted
+        return [Journey(case, Fact(sentence, evidence=sentence), is_stated=False) for sentence in telling]
     if chain := chain_to(as_one):
         links = [
             Journey(case, Fact(link, evidence=link), is_stated=False, hinge=_hinge(case, link, following))

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import msgspec
@@ -54,7 +55,7 @@ def play(
         for _, date, turns in sample.sessions()
     ]
     lines += [{"user": item.user, "question": item.question} for item in asked]
-    with serving(OpenAIServer(_Extractor(samples), embed)) as extractor, tempfile.TemporaryDirectory() as store:
+    with extracting(samples) as extractor, tempfile.TemporaryDirectory() as store:
         proxy = [sys.executable, "-P", "-m", "memtap", "run", f"--db={db}", f"--route=extractor={extractor}", *flags]
         ran = subprocess.run(
             [*proxy, "--", sys.executable, "-P", str(Path(__file__).with_name("agent.py")), agent, f"{store}/store"],
@@ -64,6 +65,10 @@ def play(
             check=True,
         )
     return msgspec.json.Decoder(Answered).decode_lines(ran.stdout)
+
+
+def extracting(samples: Sequence[Sample]) -> AbstractContextManager[str]:
+    return serving(OpenAIServer(_Extractor(samples), embed))
 
 
 def write_cases(path: Path, asked: Sequence[Asked], answers: Sequence[Answered]) -> None:

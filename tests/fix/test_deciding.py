@@ -8,9 +8,11 @@ from memtap.attribution.fix.scratch import Result
 from memtap.attribution.fix.trials import Comparison, Pair
 from memtap.demo.loopback import Response
 from memtap.demo.openai_server import error_response
+from memtap.model import Alteration, PatchMark
 from memtap.patches import read_patch
+from msgspec.structs import replace
 
-from tests.fix.world import FACTS, Model, crowded, forgetful, question, reader
+from tests.fix.world import FACTS, Agent, Model, crowded, forgetful, question, reader
 
 MORE_HITS = '[[search]]\nbackend = "qdrant"\nhits = 5\n'
 
@@ -59,7 +61,8 @@ def test_a_regression_among_the_held_out_alone_rejects_the_patch_and_a_tolerated
     [right] = [answer for answer in agent.fix()["held_out"]["answers"] if answer["before"]["passed"]]
     agent.model = distracted_about(right["question"].split()[3])
 
-    strict, lenient = agent.fix("--fresh"), agent.fix("--tolerate", 100)
+    with agent.endpoint() as url:
+        strict, lenient = agent.fix(url=url), agent.fix("--tolerate", 100, url=url)
 
     assert (strict["status"], lenient["status"]) == ("rejected", "unverified")
     assert "--tolerate 100" in strict["reason"]
@@ -73,7 +76,7 @@ def test_a_better_model_at_the_endpoint_is_not_put_down_to_the_patch(tmp_path):
 
     report = agent.fix()
 
-    assert (report["status"], report["held_out"]["fixed"], report["held_out"]["passed_before"]) == ("rejected", 0, 3)
+    assert (report["status"], report["held_out"]["fixed"], report["held_out"]["passed_before"]) == ("unverified", 0, 3)
 
 
 def test_one_lucky_draw_is_outvoted(tmp_path):
@@ -144,7 +147,7 @@ def test_a_proposer_that_returns_junk_costs_only_its_own_ideas(tmp_path):
 
 def test_another_embedding_model_is_refused(tmp_path):
     agent = forgetful(tmp_path)
-    agent.model.embed = lambda text: [1.0] * 256
+    agent.model.embed = lambda text: [1.0] * 8
 
     with agent.endpoint() as url:
         done = agent.run("--endpoint", url, "--yes", "--output", agent.patch)
@@ -174,6 +177,18 @@ def test_the_patch_takes_no_other_files_place(tmp_path, name):
     done = agent.run("--output", tmp_path / name)
 
     assert (done.exit_code, name in done.stderr) == (2, True)
+
+
+def test_answers_that_were_recorded_under_a_patch_are_left_out(tmp_path):
+    agent = Agent(tmp_path)
+    agent.ask("ada", "dog")
+    agent.exchanges[-2] = replace(
+        agent.exchanges[-2], patch=PatchMark("p.toml", "0", True, (Alteration("search 1", ""),))
+    )
+
+    done = agent.save().run()
+
+    assert (done.exit_code, "1 case recorded under a patch" in done.stderr) == (2, True)
 
 
 def test_the_figures_of_a_trial():

@@ -6,7 +6,7 @@ import pytest
 from memtap.patches import read_patch
 
 from tests.fix.world import (
-    ANSWERING,
+    AFTERTHOUGHT,
     FACTS,
     HARD,
     SUMMARISING,
@@ -64,13 +64,13 @@ def test_the_scratch_copy_sends_the_very_prompts_that_the_patched_agent_would(tm
 
 
 def test_a_threshold_that_hides_the_fact_is_lowered(tmp_path):
-    agent = crowded(tmp_path, hits=10, threshold=0.55)
+    agent = crowded(tmp_path, hits=10, threshold=0.9)
 
     report = agent.fix()
 
     assert tally(report) == ("verified", 2, 0)
     [search] = read_patch(agent.patch).searches
-    assert (search.hits, 0 < search.threshold < 0.55) == (None, True)
+    assert (search.hits, search.threshold) == (None, 0.8)
 
 
 def test_an_agent_with_one_hit_is_repaired_and_the_guess_at_its_layout_is_owned_up_to(tmp_path):
@@ -121,7 +121,7 @@ def test_a_later_round_mends_the_answer_that_an_earlier_one_supplied(tmp_path):
     agent = Agent(tmp_path, Model(shy))
     for user in ("ada", "bo", "cy", "di"):
         for thing in ("dog", "boat"):
-            agent.store(user, f"{fact(thing)} Everyone around here finds that name funny.")
+            agent.store(user, f"{fact(thing)} {AFTERTHOUGHT}")
             agent.store(user, f"I called about my {thing} today.")
             agent.store(user, f"I called about my {thing} again.")
             agent.ask(user, thing)
@@ -155,7 +155,7 @@ def test_a_proposer_sees_only_tuning_cases_and_its_instruction_is_tried(tmp_path
     ("settings", "obstacle"),
     [
         ({"hits": 10, "layout": lambda hits: bullets(hits[:2])}, "the prompt takes only the top of the hits"),
-        ({"hits": 10, "layout": lambda hits: bullets(hits[4:6])}, "the agent's own code leaves the fact out"),
+        ({"hits": 10, "layout": lambda hits: bullets(hits[4:7])}, "the agent's own code leaves the fact out"),
     ],
 )
 def test_a_fault_in_the_agents_own_code_gets_advice_and_no_patch(tmp_path, settings, obstacle):
@@ -171,7 +171,7 @@ def test_a_layout_that_cannot_be_repeated_leaves_the_patch_unverified(tmp_path):
     def tagged(hits):
         return "\n".join(f"{'#' * (n + 1)} {hit['text']}" for n, hit in enumerate(hits))
 
-    agent = crowded(tmp_path, hits=3, layout=tagged, instructions=ANSWERING)
+    agent = crowded(tmp_path, hits=3, layout=tagged)
 
     report = agent.fix()
 

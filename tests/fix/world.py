@@ -6,14 +6,13 @@ The stand-in is no language model, and a gain that it gives tests only the plumb
 import itertools
 import json
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
 from click.testing import CliRunner
 from memtap.cli.main import cli
 from memtap.demo.loopback import Request, json_response, serving
-from memtap.demo.stand_in import embed
 
 from tests.interceptors.wire import completion, exchange, turns
 from tests.support.journalled import append
@@ -33,12 +32,21 @@ FACTS = {
 HARD = list(FACTS)[:4]
 
 
+AFTERTHOUGHT = "Everyone around here finds that name rather funny, except perhaps some neighbours."
+
+
 def fact(thing):
     return f"My {thing} is called {FACTS[thing]}."
 
 
 def question(thing):
     return f"What is my {thing} called?"
+
+
+def embed(text):
+    """Among the texts about one thing, the nearest is the one of the most similar length."""
+    vector = np.array([*(f" {thing} " in text for thing in FACTS), len(text) / 100, 0])
+    return (vector / np.linalg.norm(vector)).tolist()
 
 
 def reader(prompt):
@@ -96,7 +104,7 @@ class Agent:
         self.hits, self.threshold, self.layout, self.instructions = hits, threshold, layout, instructions
         self.exchanges, self.points, self.cases = [], [], []
         self._ids = itertools.count(1)
-        self._record("PUT /collections/notes", {"vectors": {"size": 256, "distance": "Cosine"}}, {"result": True})
+        self._record("PUT /collections/notes", {"vectors": {"size": 8, "distance": "Cosine"}}, {"result": True})
 
     def _record(self, line, request, response, user=None):
         headers = {"x-memtap-user": user} if user else {}
@@ -162,9 +170,9 @@ class Agent:
         fixed = ["fix", "--db", self.db, "--cases", self.folder / "cases.jsonl"]
         return CliRunner().invoke(cli, list(map(str, (*fixed, *flags))), catch_exceptions=False)
 
-    def fix(self, *flags):
+    def fix(self, *flags, url=None):
         """The JSON document, with the exit status."""
-        with self.endpoint() as url:
+        with nullcontext(url) if url else self.endpoint() as url:
             done = self.run("--endpoint", url, "--yes", "--json", "--output", self.patch, *flags)
         assert done.stdout, done.stderr
         return json.loads(done.stdout) | {"exit": done.exit_code}
@@ -174,9 +182,7 @@ def crowded(folder, model=None, *, ask=FACTS, **settings):
     """Three look-alikes outrank each hard fact."""
     agent = Agent(folder, model, **settings)
     for thing in FACTS:
-        agent.store(
-            "ada", f"{fact(thing)} Everyone around here finds that name funny." if thing in HARD else fact(thing)
-        )
+        agent.store("ada", f"{fact(thing)} {AFTERTHOUGHT}" if thing in HARD else fact(thing))
         for filler in ("today", "again", "twice") if thing in HARD else ():
             agent.store("ada", f"I called about my {thing} {filler}.")
     for thing in ask:

@@ -115,3 +115,13 @@ def test_a_reasoned_yes_finds_the_message_that_it_was_reasoned_from(ada):
     verdict = ada.explain(answer, "Yes, the forecast promises sixty knots, far beyond his usual threshold.")
     assert (verdict.stage, verdict.cause.id) == ("extraction", dropped)
     assert verdict.confidence < 0.8
+
+
+def test_quoted_words_that_went_straight_into_a_store_are_one_fact(traffic):
+    said = 'Yeah totally! "Brave" by Sara Bareilles means a lot to me. It is about being courageous.'
+    traffic.create()
+    traffic.write("ada", "song", f"[8 May 2023] Ada: {said}")
+    traffic.write("ada", "other", "[9 May 2023] Ada: We adopted a kitten.")
+    search, answer = traffic.ask("ada", "Which song motivates Ada?", "I don't know.", ["other"], limit=1)
+
+    assert traffic.blame(answer, "Brave by Sara Bareilles", evidence=f"Ada: {said}") == ("retrieval", search)
