@@ -94,7 +94,8 @@ def culprits(graph: Graph, verdicts: Iterable[Verdict], *, least_confidence: flo
             groups[family].append(verdict)
     found: list[Culprit] = []
     for family, its in groups.items():
-        calls = tuple({call.id: call for verdict in its if (call := _model_call(graph, verdict))}.values())
+        asked: list[Operation] = [call for verdict in its if (call := _model_call(graph, verdict))]
+        calls = tuple({call.id: call for call in asked}.values())
         found.append(Culprit(family, tuple(its), calls, opening(graph, calls[0]) if calls else ""))
     return sorted(found, key=lambda culprit: -len(culprit.verdicts))
 

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from .base import Conversation, Setup
@@ -12,6 +13,8 @@ from .base import Conversation, Setup
 
 class AMem:
     def __init__(self, setup: Setup) -> None:
+        # litellm, which it imports, would fetch a price list.
+        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         import chromadb
         from agentic_memory import retrievers
         from agentic_memory.memory_system import AgenticMemorySystem

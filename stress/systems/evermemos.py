@@ -77,6 +77,6 @@ class EverMemOS:
         path = f"/api/v2/memory/{name}"
         response = self._client.post(path, json=fields)
         if not response.is_success:
-            hint = " Is this the address of an everos server?" * (response.status_code == httpx.codes.NOT_FOUND)
+            hint = " Is this the address of an everos server?" * (response.status_code == 404)
             raise MemtapError(f"EverMemOS answered {path} with {response.status_code}: {response.text[:300]}{hint}")
         return response.json()["data"]

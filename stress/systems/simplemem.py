@@ -1,7 +1,7 @@
 """The simplemem library, on its embedded LanceDB. Its own search plans and reviews, with the system's model."""
 
 # The library is optional, and has no type annotations.
-# pyright: basic, reportMissingImports=false
+# pyright: basic, reportMissingImports=false, reportAttributeAccessIssue=false
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class SimpleMem:
     def __init__(self, setup: Setup) -> None:
         from simplemem import SimpleMemConfig, set_config, system
 
-        self._embedder, self._finalized = _Embedder(setup), setup.folder / "finalized"
+        self._embedder = _Embedder(setup)
         system.EmbeddingModel = lambda: self._embedder
         set_config(
             SimpleMemConfig(
@@ -47,8 +47,7 @@ class SimpleMem:
                 use_streaming=False,
             )
         )
-        # An interrupted run lost its window of dialogue. Coming back empty has it told everything again.
-        self._memory = system.SimpleMemSystem(clear_db=not self._finalized.exists())
+        self._memory = system.SimpleMemSystem()
 
     def store_conversation(self, conversation: Conversation) -> None:
         for message in conversation:
@@ -56,7 +55,6 @@ class SimpleMem:
 
     def finalize(self) -> None:
         self._memory.finalize()
-        self._finalized.touch()
 
     def retrieve_memories(self, query: str, conversation: Conversation, k: int) -> list[str]:
         """It makes several searches of `k` hits each, and merges them."""

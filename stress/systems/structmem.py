@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from datetime import datetime
 from types import SimpleNamespace
 from typing import Any
@@ -52,13 +51,10 @@ class StructMem:
     def __init__(self, setup: Setup) -> None:
         # With this set, the library would go to OpenRouter, whatever address it is given.
         os.environ.pop("OPENROUTER_API_KEY", None)
-        from lightmem.memory.lightmem import LightMemory
+        from lightmem.memory import lightmem
 
-        self._finalized = setup.folder / "finalized"
-        # An interrupted run lost its buffers. Coming back empty has it told everything again.
-        if not self._finalized.exists():
-            shutil.rmtree(setup.folder / "qdrant", ignore_errors=True)
-        self._memory = memory = LightMemory.from_config(_config(setup))
+        lightmem.GLOBAL_LAST_SUMMARY_TIME = None  # How far an earlier store in this process was summarised.
+        self._memory = memory = lightmem.LightMemory.from_config(_config(setup))
         memory.manager.config.model = setup.llm.model
         # Its own embedder always sends `dimensions`, which many models refuse.
         memory.text_embedder = SimpleNamespace(
@@ -75,14 +71,11 @@ class StructMem:
                 self._memory.add_memory([{**message, **about}, {"role": "assistant", "content": "", **about}])
 
     def finalize(self) -> None:
-        if self._finalized.exists():
-            return
         # With messages of its own, a forced add would drop the segments that they push out of the buffer.
         self._memory.add_memory([], force_segment=True, force_extract=True)
         self._memory.summarize(process_all=True)
         self._memory.construct_update_queue_all_entries()
         self._memory.offline_update_all_entries()
-        self._finalized.touch()
 
     def retrieve_memories(self, query: str, conversation: Conversation, k: int) -> list[str]:
         """Entries and summaries compete for the `k` places. The library's `retrieve` leaves summaries out."""
