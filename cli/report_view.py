@@ -38,9 +38,13 @@ def print_report(report: ReportShape, problems: int) -> None:
     if report["culprits"]:
         console.print("\nWhat to fix first", style="bold")
         _print_advice(report)
+    elif report["doubtful"] or report["undetermined"]:
+        console.print("\nNo operation is blamed with confidence. `memtap explain` shows each verdict's evidence.")
 
 
 def _headline(report: ReportShape, problems: int) -> Text:
+    if not report["cases"]:
+        return Text("No case could be run.", "bold yellow")
     line = Text(f"{counted(report['failures'], 'failure')} in {counted(report['cases'], 'case')}", "bold")
     if report["failures"]:
         apart = f"{report['doubtful']:,} doubtful, {report['undetermined']:,} undetermined"

@@ -25,7 +25,6 @@ from .shapes import (
 from .systems import System, system_of
 
 _STAGES: tuple[Stage, ...] = get_args(Stage)
-_UNSURE_JUDGE = "The judge is not sure enough that a text carries the fact."
 
 
 class Row(NamedTuple):
@@ -67,7 +66,7 @@ def diagnose(sources: Sequence[Source]) -> ReportShape:
         "repeated": sorted((each for s in sources for each in _repeated(s)), key=lambda each: -each["failures"]),
         "systems": [system for source in sources for system in _systems(source)],
         "typical": list(_typical(sources)),
-        "doubts": remarks(verdict.blind_spots[0] if verdict.blind_spots else _UNSURE_JUDGE for verdict in unsure),
+        "doubts": remarks(map(_doubt, unsure)),
         "verdicts": list(_rows(sources, ranked)),
     }
 
@@ -92,6 +91,16 @@ def _counts(verdicts: Sequence[Verdict]) -> CountsShape:
         "doubtful": counts["doubtful"],
         "undetermined": counts["undetermined"],
     }
+
+
+def _doubt(verdict: Verdict) -> str:
+    if verdict.blind_spots:
+        return verdict.blind_spots[0]
+    if verdict.stage == "not_seen":
+        return "No message seems to hold the fact, but one in other words would look the same."
+    if verdict.origin:
+        return "With no expected answer, the reply could only be traced back to where it came from."
+    return "The judge is not sure enough which texts carry the fact."
 
 
 def _stages(verdicts: Sequence[Verdict]) -> Iterator[StageShape]:
