@@ -4,6 +4,10 @@ lineage      links each operation to those that fed it, as traffic arrives
 judges       decide the one fuzzy question: does this text carry this fact?
 verdicts     follow a fact forward, or a claim backward, and name the step that broke
 checks       faults that need no expected answer; `drift` compares an extractor with its earlier self
+report       many verdicts, counted by stage, guilty operation and system
+replay       sends a recorded model call again, to test a verdict or a change
+fix          finds a patch for the guilty operation, and tries it in a scratch copy
+transport    the calls that memtap makes itself, for a judge or a replay
 walk         all that flowed into an operation, or out of it
 evolution    the few dozen operations that tell the story of an answer or a memory
 composition  what a prompt is made of, span by span

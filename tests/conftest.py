@@ -12,7 +12,20 @@ from hypothesis import HealthCheck, settings
 DIVERTING_PREFIXES = ("OPENAI_", "OPENROUTER_", "ANTHROPIC_", "CHROMA_", "MEM0_", "MEMTAP_")
 PROXY_VARIABLES = {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
 TEST_INPUTS = {"MEMTAP_LOCOMO"}
-SLOWEST_FOLDERS = ("run", "demo", "frameworks", "bench", "stress", "e2e", "load", "cli", "web", "proxy", "faults")
+SLOWEST_FOLDERS = (
+    "run",
+    "demo",
+    "frameworks",
+    "bench",
+    "stress",
+    "fix",
+    "e2e",
+    "load",
+    "cli",
+    "web",
+    "proxy",
+    "faults",
+)
 
 for name in set(os.environ) - TEST_INPUTS:
     if name.startswith(DIVERTING_PREFIXES) or name.upper() in PROXY_VARIABLES:

@@ -159,7 +159,7 @@ def for_a_search(failures: Sequence[tuple[Rerun, Shelf]]) -> Iterator[SearchChan
     beyond = sorted(rank for rank in ranks if rank > asked)
     near = [rank for rank in beyond if rank <= _NEAR] or beyond
     # Where the ranks are out of sight, as behind a hosted API, twice as many is a guess.
-    wanted = [near[(len(near) - 1) // 2], near[-1], *beyond[-1:]] if near else [] if ranks else [2 * asked]
+    wanted = [near[(len(near) - 1) // 2], near[-1]] if near else [] if ranks else [2 * asked]
     for hits in dict.fromkeys(next((hits for hits in HITS if hits >= rank), rank) for rank in wanted):
         reached = sum(rank <= hits for rank in beyond)
         why = _why(reached, f"the fact ranked from {asked + 1} to {hits}") if reached else "The fact was not a hit."

@@ -27,5 +27,7 @@ def blind_leads(graph: Graph, scratch: Scratch, tuning: Sequence[Rerun], seed: i
     for calls in filter(None, ([first.case.answer], scratch.writers(first))):
         job, when = job_of(calls[0]), marker(graph, calls)
         choices[job] = [PromptChange(when, append=remedy.instruction) for remedy in REMEDIES if remedy.job == job]
-    leads = [Lead(label, wrong, random.sample(edits, len(edits))) for label, edits in choices.items()]
+    # A change that makes no difference to a few extraction calls is dropped as early here as it is with verdicts.
+    probed = {"extraction": scratch.writers(first)}
+    leads = [Lead(job, wrong, random.sample(edits, len(edits)), probed.get(job, ())) for job, edits in choices.items()]
     return random.sample(leads, len(leads))

@@ -1,6 +1,8 @@
 """One story for each kind of guilty operation: this traffic, then this patch."""
 
+import ast
 import json
+import re
 
 import pytest
 from memtap.patches import read_patch
@@ -177,3 +179,22 @@ def test_a_layout_that_cannot_be_repeated_leaves_the_patch_unverified(tmp_path):
 
     assert (report["status"], report["held_out"], read_patch(agent.patch).verified) == ("unverified", None, False)
     assert "in a way that memtap cannot repeat" in report["reason"]
+
+
+def test_an_update_call_that_deletes_what_still_holds_is_told_not_to(tmp_path):
+    def decide(prompt):
+        existing, [new] = map(ast.literal_eval, re.findall(r"```\n(.*)\n```", prompt))
+        careless = "keep both" not in prompt
+        gone = [{**old, "event": "DELETE"} for old in existing if careless and old["text"] in map(fact, HARD)]
+        return json.dumps({"memory": [*gone, {"id": "9", "text": new, "event": "ADD"}]})
+
+    agent = Agent(tmp_path, Model(lambda prompt: decide(prompt) if "retrieved facts" in prompt else reader(prompt)))
+    for thing in FACTS:
+        agent.add_as_mem0_1("ada", fact(thing))
+    for thing in FACTS:
+        agent.ask("ada", thing)
+
+    report = agent.save().fix()
+
+    assert (*tally(report), report["leads"][0]["label"]) == ("verified", 2, 0, "The update prompt")
+    assert [change.when for change in read_patch(agent.patch).prompts] == ["You are a smart memory manager."]

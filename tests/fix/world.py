@@ -19,6 +19,17 @@ from tests.support.journalled import append
 
 ANSWERING = "You answer from notes.\nNotes:\n"
 EXTRACTING = 'Extract facts about the user from the conversation. Reply in JSON: {"facts": ["..."]}'
+DECIDING = """You are a smart memory manager.
+Below is the current content of my memory:
+```
+{}
+```
+The new retrieved facts are mentioned here:
+```
+{}
+```
+You must return your response as JSON."""
+DONE = {"result": {"status": "completed"}}
 SUMMARISING = "Summarize the conversation so far."
 FACTS = {
     "dog": "Biscuit",
@@ -89,7 +100,8 @@ class Model:
         whole = job(prompt)
         text = whole[: 4 * body.get("max_tokens", 1000)]
         usage = {"prompt_tokens": len(prompt.split()), "completion_tokens": len(text.split())}
-        return json_response({**completion(text, "stop" if text == whole else "length"), "usage": usage})
+        reply = completion(text, "stop" if text == whole else "length")
+        return json_response({**reply, "id": f"chatcmpl-{len(self.prompts)}", "usage": usage})
 
 
 def bullets(hits):
@@ -126,14 +138,28 @@ class Agent:
         number = next(self._ids)
         payload = {"text": text, "user_id": user, "day": f"2026-03-{number % 28 + 1:02}"}
         self.points.append({"id": number, "vector": self._embed(user, text), "payload": payload})
-        self._record(
-            "PUT /collections/notes/points?wait=true", {"points": self.points[-1:]}, {"result": {"status": "completed"}}
-        )
+        self._record("PUT /collections/notes/points?wait=true", {"points": self.points[-1:]}, DONE)
 
     def hear(self, user, text, **parameters):
         reply = self.chat(user, ("system", EXTRACTING), ("user", text), **parameters)
         for note in json.loads(reply)["facts"] if reply.endswith("}") else ():
             self.store(user, note)
+
+    def add_as_mem0_1(self, user, text):
+        """One call lists the facts, and a second weighs them against the memories."""
+        listing = turns(("system", "You are a Personal Information Organizer."), ("user", f"Input:\nuser: {text}\n"))
+        self._record(
+            "POST /v1/chat/completions", {"messages": listing}, completion(json.dumps({"facts": [text]})), user
+        )
+        held = list(self.points)
+        self.search(user, text)
+        prompt = DECIDING.format([{"id": str(n), "text": p["payload"]["text"]} for n, p in enumerate(held)], [text])
+        for action in json.loads(self.chat(user, ("user", prompt)))["memory"]:
+            if action["event"] == "ADD":
+                self.store(user, action["text"])
+            else:
+                self.points.remove(point := held[int(action["id"])])
+                self._record("POST /collections/notes/points/delete?wait=true", {"points": [point["id"]]}, DONE)
 
     def search(self, user, text):
         query = self._embed(user, text)
