@@ -292,11 +292,13 @@ def _size(plan: Plan, ledger: Ledger) -> dict[str, Any]:
     _tell(f"Systems: {names}. Tasks: {', '.join(plan.tasks)}. k: {', '.join(map(str, plan.ks))}.")
     for part, model in plan.models.items():
         _tell(f"The {part} model: {model}.")
-    done = f" {counted(questions - left.questions, 'answer')} from an earlier run in {ledger.db} will be used."
+    done = f" {counted(questions - left.questions, 'answer')} in {ledger.db} will be kept, unless you --restart."
     _tell(
         f"To do: {counted(left.conversations, 'conversation')} to store, with whatever calls the systems make, and "
         f"{counted(left.questions, 'question')} to answer.{done * (left.questions < questions)}"
     )
+    if ledger.db.exists() and not ledger.folder.exists():
+        _tell(f"The run will be added to the recording {ledger.db}. To keep it apart, give another --db.")
     return {
         "systems": [system.name for system in plan.systems],
         "tasks": tasks,

@@ -13,6 +13,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, BinaryIO, Literal, cast
@@ -26,6 +27,7 @@ from .systems.registry import METHODS
 
 _TEXT_FIELDS = ("memory", "text", "content", "page_content", "document", "data")
 _LIST_FIELDS = ("results", "memories")
+_LIMITS = ("k", "top_k", "limit", "n")
 _GRACE_SECONDS = 3.0
 
 
@@ -56,7 +58,11 @@ class _Host:
     def __init__(self) -> None:
         self._kind: type | None = None
         self._system: Any = None
-        self._loop = asyncio.new_event_loop()
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        """One for all calls, since an async client belongs to the loop that first used it."""
+        return asyncio.new_event_loop()
 
     def handle(self, request: Open | Call) -> Returned:
         if isinstance(request, Open):
@@ -96,14 +102,15 @@ class _Host:
     def _retrieve(self, query: str, k: int) -> object:
         """MemFail's signature has the conversation between the query and k. A system may leave out either."""
         method = self._system.retrieve_memories
-        parameters = list(inspect.signature(method).parameters.values())
-        if any(p.kind == p.VAR_POSITIONAL for p in parameters):
+        rest = [p for p in list(inspect.signature(method).parameters.values())[1:] if p.kind != p.VAR_KEYWORD]
+        if any(p.kind in (p.VAR_POSITIONAL, p.POSITIONAL_ONLY) for p in rest):
             return self._call(method, query, [], k)
-        rest = [p for p in parameters[1:] if p.kind != p.VAR_KEYWORD]
-        conversation = [p for p in rest[:1] if p.name.startswith(("conv", "history", "messages", "context"))]
-        limit = [p for p in rest if p.name in ("k", "top_k", "limit", "n")] or rest[len(conversation) :][-1:]
-        named: dict[str, object] = {p.name: [] for p in conversation or rest[:1]} | {p.name: k for p in limit[:1]}
-        return self._call(method, query, **named)
+        names = [p.name for p in rest]
+        others = [name for name in names if not name.startswith(("conv", "history", "messages", "context"))]
+        limit = [name for name in names if name in _LIMITS] or [name for name in names[:2] if name in others][-1:]
+        conversation = [p.name for p in rest if p.name not in limit and (p.name not in others or p.default is p.empty)]
+        named: dict[str, object] = {name: [] for name in conversation[:1]}
+        return self._call(method, query, **named, **dict.fromkeys(limit[:1], k))
 
     def _call(self, method: Callable[..., object], *arguments: object, **named: object) -> object:
         result = method(*arguments, **named)
@@ -114,9 +121,7 @@ def texts(found: object) -> tuple[str, ...]:
     """Memories as libraries return them: one text, or texts, records or objects in a list, or that under `results`."""
     if isinstance(found, Mapping):
         record = cast("Mapping[object, object]", found)
-        found = next((record[name] for name in _LIST_FIELDS if name in record), None) or [
-            value for name, value in record.items() if name not in _LIST_FIELDS
-        ] * (not record.keys() & set(_LIST_FIELDS))
+        found = next((record[name] for name in _LIST_FIELDS if name in record), record.values())
     if found is None or isinstance(found, str):
         found = (found or "").splitlines()
     if not isinstance(found, Iterable):

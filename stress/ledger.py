@@ -6,7 +6,7 @@ import fcntl
 import os
 import shutil
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -169,15 +169,24 @@ class Ledger:
 
     def check(self, settings: Mapping[str, str]) -> None:
         way_out = "Give another --db, or add --restart to drop the earlier results."
-        if self._stores and any(progress.opened for progress in self._stores.values()) and not self.db.exists():
+        if any(progress.opened for progress in self._stores.values()) and not self.db.exists():
             raise InputError(f"{self.folder} holds an earlier run, but its recording {self.db} is gone. {way_out}")
-        if not any(progress.told for progress in self._stores.values()):
-            return
-        for name, value in settings.items():
-            if self.settings.get(name, value) != value:
+        for name in self._relied_on():
+            if (value := settings.get(name)) not in (None, self.settings.get(name, value)):
                 raise InputError(
                     f"{self.db} holds a run in which {name} was {self.settings[name]}. Now it is {value}, "
                     f"and the two cannot be mixed. {way_out}"
+                )
+
+    def _relied_on(self) -> Iterator[str]:
+        """The settings that finished work depends on. Any other may be corrected, such as a misspelt model's name."""
+        for key, progress in self._stores.items():
+            if progress.told or progress.answers:
+                system, task, _ = key.split("/")
+                yield from (f"the system {system}", f"the task {task}")
+                spent = {"memory": progress.tokens.chat, "embedding": progress.tokens.embedding}
+                yield from (
+                    f"the {part} model" for part, used in (spent | {"answering": len(progress.answers)}).items() if used
                 )
 
     @contextmanager

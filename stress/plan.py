@@ -83,6 +83,6 @@ class Plan:
             count = sum(len(group.questions) for group in groups)
             found[f"the task {task}"] = f"{count} questions in {len(groups)} stores, with the digest {digest(groups)}"
         for system in self.systems:
-            kind = "embedded" if system.adapter else system.source
-            found[f"the system {system.name}"] = f"at {system.target}" if system.target else kind
+            kind = "memtap's own" if system.adapter else f"{system.source}, with the digest {system.digest()}"
+            found[f"the system {system.name}"] = f"{kind}, at {system.target}" if system.target else kind
         return found

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import re
 import secrets
+import signal
+import threading
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -111,6 +113,28 @@ def _proxied(plan: Plan, ledger: Ledger, notify: Callable[[str], None]) -> Gener
         yield stack.enter_context(closing(Gate(url, models, plan.timeout, notify))), reports
 
 
+@contextmanager
+def _undisturbed(notify: Callable[[str], None]) -> Generator[None]:
+    """A first Ctrl-C or SIGTERM waits for the block, since a conversation that is half stored spoils its store."""
+    received: list[int] = []
+
+    def defer(number: int, _frame: object) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+        notify("Stopping after this conversation. Press Ctrl-C again to stop at once.")
+
+    wanted = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, defer) for number in wanted if signal.getsignal(number) != signal.SIG_IGN}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if received:
+        signal.raise_signal(received[0])
+
+
 class _Lane:
     """One system, and one store of it after another."""
 
@@ -153,10 +177,11 @@ class _Lane:
         progress, key = self._ledger.progress(self._system, group), store_key(self._system, group)
         opened = self._resume(group) or self._begin(group)
         for text in group.told[progress.told :]:
-            self._ledger.add(Begun(key, now()))
-            self._gate.chat(LISTENER, [{"role": "user", "content": text}])
-            self._ask(Call("store", text))
-            self._ledger.add(Told(key, self._gate.take_tokens()))
+            with _undisturbed(self._notify):
+                self._ledger.add(Begun(key, now()))
+                self._gate.chat(LISTENER, [{"role": "user", "content": text}])
+                self._ask(Call("store", text))
+                self._ledger.add(Told(key, self._gate.take_tokens()))
             self._advance(1)
             if progress.user is None:
                 self._find_user(group)

@@ -58,11 +58,12 @@ def _names(text: str) -> list[str]:
 
 def answer(question: str, memories: Sequence[str]) -> str:
     asked = _OPTION.sub("", question).replace("Options:", "").strip()
-    full_name = next((name for name in _names(asked) if " " in name), None)
+    options = _OPTION.findall(question)
+    full_name = next((name for name in _names(asked) if " " in name and not options), None)
     # A name is somebody's, rather than a sentence's first word, if some memory opens with it too.
     names = [full_name] if full_name else [n for n in _names(asked) if any(m.startswith(n) for m in memories)]
     known = [fact for m in memories if not names or any(name in m for name in names) for fact in extract(m)]
-    if options := _OPTION.findall(question):
+    if options:
         return _follow(asked, options, known)
     if not full_name and _YES_OR_NO.search(asked):
         return _weigh(asked, known)

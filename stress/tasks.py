@@ -12,7 +12,8 @@ from typing import Literal, get_args
 
 import msgspec
 
-from ..attribution.judges import Fact, LocalJudge
+from ..attribution.judges.reading import normalize
+from ..attribution.judges.tokens import tokenize
 from ..model import Value
 from ..text import plain, sentences, terms
 
@@ -157,7 +158,7 @@ class Group(Value, frozen=True):
 @lru_cache(maxsize=8192)
 def content(text: str) -> frozenset[str]:
     """The stems of the words that say something."""
-    return frozenset(LocalJudge().search_terms(Fact(text))).intersection(terms(text))
+    return frozenset(term for word in tokenize(normalize(text))[0] if word.key for term in terms(word.written))
 
 
 def grouped(task: Task, rows: Sequence[Row], most: int | None = None) -> list[Group]:

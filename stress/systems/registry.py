@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 import re
 import sys
 from importlib import import_module
@@ -61,6 +63,13 @@ class Choice(Value, frozen=True):
     def require(self) -> None:
         if (adapter := self.adapter) and (missing := [name for name in adapter.imports if find_spec(name) is None]):
             raise InputError(f"{self.name} needs {', '.join(missing)}. Install it: pip install {adapter.install}")
+
+    def digest(self) -> str:
+        """Of the file that defines it, so that results do not outlive an edit. Nothing is imported to find it."""
+        stems = [Path(folder, *self.source.split(".")) for folder in ("", *sys.path)]
+        files = [Path(self.source), *(path for stem in stems for path in (stem / "__init__.py", Path(f"{stem}.py")))]
+        found = next((path for path in files if path.suffix == ".py" and os.access(path, os.R_OK)), None)
+        return hashlib.sha256(found.read_bytes()).hexdigest()[:12] if found else "unknown"
 
     def load(self) -> type:
         module = _run_file(Path(self.source)) if self.source.endswith(".py") else import_module(self.source)
