@@ -7,6 +7,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import count, takewhile
@@ -154,7 +155,7 @@ def read_file(path: Path) -> tuple[Task, list[Row]]:
     rows: list[Row] = []
     for line, cells in _records(lines, start + 1, delimiter, path):
         filled = [cell for cell in cells if cell]
-        if not filled or (len(filled) == 1 and cells[0].startswith("#")) or list(map(_key, cells)) == header:
+        if not filled or (len(filled) == 1 and cells[0].startswith(("#", "```"))) or list(map(_key, cells)) == header:
             continue
         try:
             if any(cells[len(header) :]):
@@ -183,7 +184,7 @@ def _text(path: Path) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")):
         raise _Unknown(f"{path} is a spreadsheet or an archive, not text. Save it as CSV in UTF-8.")
     try:
-        return decode(data)
+        return unicodedata.normalize("NFC", decode(data))
     except UnicodeError:
         return with_line_feeds(data.decode("cp1252", errors="replace"))
 

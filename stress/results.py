@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ..attribution.judges import Judge
 from ..errors import MemtapError
@@ -19,7 +19,7 @@ from .ledger import Ledger, Tokens
 from .plan import STAND_IN, Plan
 from .systems import Choice
 from .tasks import Task
-from .tracing import FAILURES, Failure, Trace, case_of, find_call, trace
+from .tracing import FAILURES, Failure, case_of, find_call, trace
 
 PLUMBING = "A scripted stand-in played a model in this run, so these figures test the plumbing and measure no system."
 
@@ -164,16 +164,8 @@ def _answers(plan: Plan, ledger: Ledger, graph: Graph, judge: Judge) -> Iterator
                 call and call.id,
                 answered.user,
                 answered.tokens.chat,
-                *_fields(found),
+                **(structs.asdict(found) if found else {}),
             )
-
-
-def _fields(
-    found: Trace | None,
-) -> tuple[Failure | None, Stage | None, str | None, float | None, str | None, str | None]:
-    if found is None:
-        return None, None, None, None, None, None
-    return found.failure, found.stage, found.cause, found.confidence, found.basis, found.summary
 
 
 def _score(
