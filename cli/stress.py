@@ -129,7 +129,14 @@ def stress(
                 answered = size["questions"] - work_left(plan, ledger).questions
                 with open_recording(settings.db) as recording, progress_bar("Grading", answered) as advance:
                     found = results(
-                        plan, ledger, recording.graph, judge, least=least, problems=problems, advance=advance
+                        plan,
+                        ledger,
+                        recording.graph,
+                        judge,
+                        judge_model=settings.judge_model,
+                        least=least,
+                        problems=problems,
+                        advance=advance,
                     )
         except KeyboardInterrupt:
             _tell(f"Interrupted. {_RESUME}")

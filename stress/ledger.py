@@ -18,6 +18,7 @@ from ..errors import InputError
 from ..model import Micros, Value
 from .systems import Choice
 from .tasks import Group
+from .tracing import Trace
 
 _LOCK_SECONDS = 5.0
 """The worker of a run that was killed takes a moment to notice."""
@@ -87,7 +88,13 @@ class Answered(Step, frozen=True, tag="answered"):
     """Why the endpoint would not take the prompt."""
 
 
-Entry = Settled | Opened | Filed | Begun | Told | Listed | Answered
+class Traced(Value, frozen=True, tag="traced"):
+    key: str
+    """The answer, and all that its trace depends on."""
+    trace: Trace
+
+
+Entry = Settled | Traced | Opened | Filed | Begun | Told | Listed | Answered
 
 
 @dataclass
@@ -142,6 +149,7 @@ class Ledger:
     def _read(self) -> int:
         """The length of the whole lines. A kill may have cut the last one short."""
         self.settings: dict[str, str] = {}
+        self.traces: dict[str, Trace] = {}
         self._stores: dict[str, Progress] = {}
         try:
             data = self._path.read_bytes() if self._path.exists() else b""
@@ -157,6 +165,8 @@ class Ledger:
     def _take(self, entry: Entry) -> None:
         if isinstance(entry, Settled):
             self.settings |= entry.settings
+        elif isinstance(entry, Traced):
+            self.traces[entry.key] = entry.trace
         else:
             self._stores.setdefault(entry.store, Progress()).take(entry)
 

@@ -9,13 +9,14 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from .. import __version__
 from ..attribution.judges import Judge
 from ..errors import MemtapError
 from ..model import Stage
 from ..store import Graph
 from ..text import counted
 from .grading import Grade, Texts, grade
-from .ledger import Ledger, Tokens
+from .ledger import Ledger, Tokens, Traced
 from .plan import STAND_IN, Plan
 from .systems import Choice
 from .tasks import Task
@@ -107,6 +108,7 @@ def results(
     graph: Graph,
     judge: Judge,
     *,
+    judge_model: str | None = None,
     least: float | None = None,
     problems: Sequence[str] = (),
     advance: Callable[[int], None] = lambda _: None,
@@ -114,7 +116,7 @@ def results(
     """A judge that fails leaves the answers before it counted, and the rest as not run."""
     answers, problems = list[Answer](), list(problems)
     try:
-        for answer in _answers(plan, ledger, graph, judge):
+        for answer in _answers(plan, ledger, graph, judge, judge_model):
             answers.append(answer)
             advance(1)
     except MemtapError as error:
@@ -139,7 +141,7 @@ def results(
     )
 
 
-def _answers(plan: Plan, ledger: Ledger, graph: Graph, judge: Judge) -> Iterator[Answer]:
+def _answers(plan: Plan, ledger: Ledger, graph: Graph, judge: Judge, judge_model: str | None) -> Iterator[Answer]:
     for system, group in plan.stores():
         told = Texts(group.told)
         for (number, k), (answered, listing) in ledger.progress(system, group).answers.items():
@@ -151,7 +153,10 @@ def _answers(plan: Plan, ledger: Ledger, graph: Graph, judge: Judge) -> Iterator
                 if answered.refusal
                 else grade(question, answered.reply, judge, told)
             )
-            found = trace(graph, question, graded, answered, listing, judge) if graded.outcome == "wrong" else None
+            key = f"{answered.started_at} {graded.missing} {judge.name} {judge_model} {__version__}"
+            if graded.outcome == "wrong" and key not in ledger.traces:
+                ledger.add(Traced(key, trace(graph, question, graded, answered, group.told, listing, judge)))
+            found = ledger.traces[key] if graded.outcome == "wrong" else None
             yield Answer(
                 system.name,
                 group.task,

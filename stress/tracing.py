@@ -9,17 +9,20 @@ listing   where no search of the system's crossed the wire, what it returned and
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, get_args
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from ..attribution import explain
-from ..attribution.judges import Fact, Judge, Passage, Ruling
+from ..attribution.judges import Fact, Judge, Passage
 from ..attribution.judges.splitting import without_options
 from ..model import Operation, Stage, Value
 from ..store import Graph
-from ..text import plain, shorten
+from ..text import plain, sentences, shorten
 from .grading import Grade, Texts
-from .ledger import Answered
 from .tasks import Question, content
+
+if TYPE_CHECKING:
+    from .ledger import Answered
 
 Failure = Literal["summary", "storage", "retrieval", "reasoning", "undetermined"]
 FAILURES: tuple[Failure, ...] = get_args(Failure)
@@ -33,10 +36,11 @@ IN_MEMFAIL: dict[Stage, Failure] = {
 
 _INFERRED = 0.6
 """The confidence in what rests on a listing: the system's word, read by the judge. It was not tuned."""
-_KEPT = 0.8
-"""A memory that has this share of a sentence's content words holds it."""
-_REMAINS = 0.4
-"""A memory with this share of them, and little else, is what became of the sentence."""
+_KEPT = 0.9
+"""A memory with this share of a conversation's content words holds it, whatever else it holds."""
+_DRAWN = 0.5
+"""The least share of a memory's own content words that it has from the conversation that it was made from."""
+_PRECEDENCE: tuple[Failure, ...] = ("summary", "storage", "retrieval", "undetermined", "reasoning")
 
 
 class Trace(Value, frozen=True):
@@ -69,7 +73,13 @@ def find_call(graph: Graph, answered: Answered) -> Operation | None:
 
 
 def trace(
-    graph: Graph, question: Question, grade: Grade, answered: Answered, listing: Sequence[str], judge: Judge
+    graph: Graph,
+    question: Question,
+    grade: Grade,
+    answered: Answered,
+    told: Sequence[str],
+    listing: Sequence[str],
+    judge: Judge,
 ) -> Trace:
     if (answer := find_call(graph, answered)) is None:
         return Trace("undetermined", "undetermined", "The answer is missing from the recording.")
@@ -81,7 +91,7 @@ def trace(
     found = Trace(failure, verdict.stage, verdict.summary, verdict.cause and verdict.cause.id, verdict.confidence)
     if verdict.stage != "undetermined" or any(link.other.kind == "retrieve" for link in graph.links.into(answer.id)):
         return found
-    return _by_listing(question, _needed(question, grade), answered.memories, listing, judge) or found
+    return _Listing(told, listing, answered.memories, judge).trace(question, _needed(question, grade)) or found
 
 
 def _misled(stranger: str, answer: Operation, answered: Answered) -> Trace:
@@ -92,38 +102,57 @@ def _misled(stranger: str, answer: Operation, answered: Answered) -> Trace:
     return Trace("reasoning", "response", summary, answer.id, 0.9, "prompt")
 
 
-def _by_listing(
-    question: Question, needed: Sequence[str], returned: Sequence[str], listing: Sequence[str], judge: Judge
-) -> Trace | None:
-    """The earliest loss of any needed sentence. None if there is one that the judge cannot place."""
-    corpus = Texts(listing)
+@dataclass
+class _Listing:
+    """One store as the system reports it, beside what it was told."""
 
-    def holds(sentence: str, memories: Sequence[str]) -> bool | None:
-        words = content(sentence)
-        if any(len(words & content(memory)) >= _KEPT * len(words) for memory in memories):
-            return True
-        near = [Passage(memory, "memory") for memory in memories if words & content(memory)]
-        fact = Fact(sentence, without_options(question.text), sentence)
-        rulings: list[Ruling] = judge.rule(fact, near, corpus) if near else []
-        outcomes = {ruling.outcome for ruling in rulings}
-        return True if "carries" in outcomes else None if "unsure" in outcomes else False
+    told: Sequence[str]
+    memories: Sequence[str]
+    returned: Sequence[str]
+    judge: Judge
 
-    def loss(sentence: str) -> tuple[Failure, str]:
-        quoted = f"“{shorten(sentence, 120)}”"
-        if given := holds(sentence, returned):
+    def trace(self, question: Question, needed: Sequence[str]) -> Trace | None:
+        """The earliest loss of any needed sentence. The model is at fault only if it surely had them all."""
+        losses = [self._loss(question, sentence) for sentence in needed]
+        failure, summary = min(losses, key=lambda loss: _PRECEDENCE.index(loss[0]), default=("undetermined", ""))
+        return (
+            None if failure == "undetermined" else Trace(failure, "undetermined", summary, None, _INFERRED, "listing")
+        )
+
+    def _loss(self, question: Question, sentence: str) -> tuple[Failure, str]:
+        asked = content(question.text)
+        source = max((text for text in self.told if sentence in text), key=lambda text: len(content(text) & asked))
+        fact, quoted = Fact(sentence, without_options(question.text), sentence), f"“{shorten(sentence, 120)}”"
+        if given := self._holds(fact, self._made_from(source, self.returned)):
             return "reasoning", "The system returned all that was needed, and the model still answered otherwise."
-        if (listed := holds(sentence, listing)) and given is False:
+        listed = self._holds(fact, kept := self._made_from(source, self.memories))
+        if listed and given is False:
             return "retrieval", f"The system lists {quoted}, and did not return it."
-        words = content(sentence)
-        for memory in () if listed else listing:
-            if content(memory) <= words | content(question.text) and len(content(memory) & words) >= _REMAINS * len(
-                words
-            ):
-                return "summary", f"Of {quoted}, the system lists only “{shorten(memory, 120)}”."
-        if listed is False:
-            return "storage", f"The system lists nothing that holds {quoted}."
-        return "undetermined", ""
+        if listed is False and kept:
+            pieces = (piece for memory in kept for piece in sentences(memory))
+            nearest = max(pieces, key=lambda piece: len(content(piece) & content(sentence)))
+            return (
+                "summary",
+                f"The system kept a part of the conversation, “{shorten(nearest, 120)}”, but not {quoted}.",
+            )
+        return ("storage", f"The system lists nothing of {quoted}.") if listed is False else ("undetermined", "")
 
-    order = ("summary", "storage", "retrieval", "undetermined", "reasoning")
-    failure, summary = min(map(loss, needed), key=lambda found: order.index(found[0]), default=("undetermined", ""))
-    return None if failure == "undetermined" else Trace(failure, "undetermined", summary, None, _INFERRED, "listing")
+    def _made_from(self, source: str, memories: Sequence[str]) -> list[str]:
+        """Those that hold most of the conversation, or are nearer to it than to any other that was told."""
+        own, others = content(source), [content(text) for text in self.told if text != source]
+
+        def is_from(words: frozenset[str]) -> bool:
+            shared = len(words & own)
+            is_nearest = shared >= _DRAWN * len(words) and all(len(words & other) <= shared for other in others)
+            return shared > 0 and (is_nearest or shared >= _KEPT * len(own))
+
+        return [memory for memory in memories if is_from(content(memory))]
+
+    def _holds(self, fact: Fact, memories: Sequence[str]) -> bool | None:
+        """None if the judge is unsure."""
+        words = content(fact.text)
+        if any(words <= content(memory) for memory in memories):
+            return True
+        passages = [Passage(memory, "memory") for memory in memories]
+        outcomes = {ruling.outcome for ruling in self.judge.rule(fact, passages, Texts(self.told))} if passages else ()
+        return True if "carries" in outcomes else None if "unsure" in outcomes else False
