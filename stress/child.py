@@ -28,6 +28,8 @@ from .systems.registry import METHODS
 _TEXT_FIELDS = ("memory", "text", "content", "page_content", "document", "data")
 _LIST_FIELDS = ("results", "memories")
 _LIMITS = ("k", "top_k", "limit", "n")
+_CHANNEL = "_memtap_hook.channel"
+"""Under this name the hook's sitecustomize has loaded it."""
 _GRACE_SECONDS = 3.0
 
 
@@ -44,6 +46,7 @@ class Call(Value, frozen=True, tag="call"):
     method: Literal["store", "finalize", "retrieve", "list", "close"]
     text: str = ""
     k: int = 0
+    user: str | None = None
 
 
 class Returned(Value, frozen=True):
@@ -58,13 +61,29 @@ class _Host:
     def __init__(self) -> None:
         self._kind: type | None = None
         self._system: Any = None
+        self._user: str | None = None
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
         """One for all calls, since an async client belongs to the loop that first used it."""
         return asyncio.new_event_loop()
 
+    def sign_reports(self) -> None:
+        """Names the user on each of the hook's reports, as the gate does on each call.
+
+        Systems are told the same words, so a listing of nobody's would be taken to have fed the next one's prompts.
+        """
+        if module := sys.modules.get(_CHANNEL):
+            send = module.channel.send
+
+            def signed(report: dict[str, Any]) -> None:
+                own = [("x-memtap-user", self._user)] if self._user else []
+                send({**report, "request_headers": [*report.get("request_headers", ()), *own]})
+
+            module.channel.send = signed
+
     def handle(self, request: Open | Call) -> Returned:
+        self._user = request.user
         if isinstance(request, Open):
             return self._open(request)
         match request.method:
@@ -151,6 +170,7 @@ def main(reading: int, writing: int) -> None:
     requests: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=(os.fdopen(reading, "rb"), requests), daemon=True).start()
     host = _Host()
+    host.sign_reports()
     with os.fdopen(writing, "wb") as replies:
         while line := requests.get():
             try:

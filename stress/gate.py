@@ -124,13 +124,16 @@ class Gate:
         self._failures.pop(route, None)  # The library asked again in another way, as without `response_format`.
         return Response(body, content_type="application/json" if body.lstrip()[:1] == b"{" else "text/event-stream")
 
+    @property
+    def _signature(self) -> dict[str, str]:
+        return {"x-memtap-user": self.user} if self.user else {}
+
     def _post(self, route: str, path: str, body: bytes) -> bytes:
         sender, request = self._transports[route], parse(body) or NULL
-        headers = {"x-memtap-user": self.user} if self.user and self.user.isascii() else {}
         whose = f"The {route} endpoint at {sender.host}"
         for wait in (*_JUNK_WAITS, None):
             try:
-                response = sender.post(f"{self._url}/{route}{path}", body, headers)
+                response = sender.post(f"{self._url}/{route}{path}", body, self._signature)
             except Trouble as trouble:
                 raise _outage(whose, trouble, sender) from None
             if _is_usable(path, response):
@@ -158,7 +161,7 @@ class Gate:
 
     def _server_call(self, route: str, request: Request) -> Response:
         """Never sent twice, since it may be a write."""
-        headers = {name: value for name, value in request.headers.items() if name not in _OF_ONE_HOP}
+        headers = {name: value for name, value in request.headers.items() if name not in _OF_ONE_HOP} | self._signature
         url = f"{self._url}/{route}{request.path}{'?' * bool(request.query)}{urlencode(request.query)}"
         try:
             response = self._client.request(request.method, url, headers=headers, content=request.body)

@@ -15,10 +15,12 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..cli.sidecar import serving as proxy
 from ..demo.loopback import serving
 from ..demo.openai_server import OpenAIServer, Reply
-from ..model import END_OF_TIME, Micros, Operation, now
+from ..model import END_OF_TIME, Change, Micros, Operation, now
 from ..proxy.hook.channel import Channel, notice
 from ..proxy.routes import REPORTS_KEY_VARIABLE, REPORTS_SEGMENT
 from ..recorder.derive import catch_up
@@ -29,16 +31,10 @@ from .gate import LISTENER, Gate, Outage
 from .ledger import Answered, Begun, Filed, Ledger, Listed, Opened, Told, store_key
 from .plan import STAND_IN, Model, Plan
 from .systems import Choice, Conversation, Service
-from .tasks import Group
+from .tasks import Group, Question
 from .worker import SystemFailure, Worker, environment
 
-INSTRUCTIONS = """\
-Answer the question from the memories below, briefly.
-For a yes-or-no question, begin with Yes or No. If options are listed, give one option's letter and words.
-If several things are asked for, name them all.
-If the memories tell nothing of the person who is asked about, say that you do not know.
-
-Memories:"""
+INSTRUCTIONS = "Answer the question from the memories below, briefly."
 
 _NO_KEY = "MEMTAP_STRESS_NO_KEY"
 _PATIENCE = 10
@@ -52,9 +48,19 @@ class Work(NamedTuple):
     questions: int
 
 
-def prompt(question: str, memories: Sequence[str]) -> Conversation:
+def prompt(question: Question, memories: Sequence[str]) -> Conversation:
+    """A misleading question gets the same advice as an honest one."""
+    if question.met is not None:
+        advice = "Begin with Yes or No."
+    elif question.items:
+        advice = "Name everything that applies."
+    elif question.choices:
+        advice = "Give one option's letter and words."
+    else:
+        advice = "If they tell nothing of the person who is asked about, say that you do not know."
     listed = "".join(f"\n- {memory}" for memory in memories) or " none"
-    return [{"role": "system", "content": INSTRUCTIONS + listed}, {"role": "user", "content": question}]
+    system = f"{INSTRUCTIONS} {advice}\n\nMemories:{listed}"
+    return [{"role": "system", "content": system}, {"role": "user", "content": question.text}]
 
 
 def unanswered(plan: Plan, ledger: Ledger, system: Choice, group: Group) -> list[tuple[int, int | None]]:
@@ -171,11 +177,12 @@ class _Lane:
             patience = _PATIENCE * max(self._plan.timeout, 60)
             self._worker = Worker(name, variables, folder / f"{name}.log", self._ledger.lock, patience)
         with self._gate.watching():
-            return self._worker.ask(request)
+            return self._worker.ask(replace(request, user=self._gate.user) if isinstance(request, Call) else request)
 
     def play(self, group: Group) -> None:
         progress, key = self._ledger.progress(self._system, group), store_key(self._system, group)
         opened = self._resume(group) or self._begin(group)
+        user_is_known = opened.takes_setup
         for text in group.told[progress.told :]:
             with _undisturbed(self._notify):
                 self._ledger.add(Begun(key, now()))
@@ -183,18 +190,18 @@ class _Lane:
                 self._ask(Call("store", text))
                 self._ledger.add(Told(key, self._gate.take_tokens()))
             self._advance(1)
-            if progress.user is None:
-                self._find_user(group)
+            if not user_is_known and progress.told <= _LOOKS_FOR_A_USER:
+                user_is_known = self._find_user(group)
         if progress.listing is None:
             self._ask(Call("finalize"))
             self._ledger.add(Listed(key, self._ask(Call("list")).memories, self._gate.take_tokens()))
         for number, k in unanswered(self._plan, self._ledger, self._system, group):
-            self._ledger.add(self._answer(key, number, group.questions[number].text, k))
+            self._ledger.add(self._answer(key, number, group.questions[number], k))
             self._advance(1)
         self._leave(opened)
 
-    def _answer(self, key: str, number: int, question: str, k: int | None) -> Answered:
-        memories = self._ask(Call("retrieve", question, k or max(self._plan.ks))).memories
+    def _answer(self, key: str, number: int, question: Question, k: int | None) -> Answered:
+        memories = self._ask(Call("retrieve", question.text, k or max(self._plan.ks))).memories
         started_at, reply, refusal = now(), "", None
         try:
             reply = self._gate.chat("answering", prompt(question, memories))
@@ -220,12 +227,11 @@ class _Lane:
     def _begin(self, group: Group) -> Returned:
         key = store_key(self._system, group)
         name = f"stress-{re.sub(r'[^a-z0-9]+', '-', key.lower())[-40:].strip('-')}-{secrets.token_hex(4)}"
-        self._gate.user = None
+        self._gate.user = name
         opened = self._open(name)
         found = () if opened.takes_setup else self._ask(Call("list")).memories
         self._ledger.add(Opened(key, name, len(found)))
-        if opened.takes_setup:
-            self._file_under(key, name)
+        self._file_under(key, name)
         self._gate.take_tokens()
         return opened
 
@@ -270,14 +276,18 @@ class _Lane:
         self._ledger.add(Filed(key, user))
         self._gate.user = user
 
-    def _find_user(self, group: Group) -> None:
-        """A class that takes no `setup` may file memories under a user of its own, whom the model calls must name."""
+    def _find_user(self, group: Group) -> bool:
+        """A class that takes no `setup` may file memories under a user of its own, whom all calls must then name.
+
+        False while it has written nothing.
+        """
         progress = self._ledger.progress(self._system, group)
-        assert progress.opened
         time.sleep(_RECORDER_SECONDS)
-        change = self._last_change(progress.first_at, None)
-        if change or progress.told >= min(_LOOKS_FOR_A_USER, len(group.told)):
-            self._file_under(progress.opened.store, (change and change.scope.user) or progress.opened.name)
+        write = self._last_change(progress.first_at, None)
+        user = write.detail.scope.user if write and isinstance(write.detail, Change) else None
+        if user and user != progress.user and user.isascii() and user.isprintable():
+            self._file_under(store_key(self._system, group), user)
+        return write is not None
 
     def _last_change(self, since: Micros, user: str | None) -> Operation | None:
         with Recording.open(self._ledger.db) as recording:

@@ -4,6 +4,7 @@ import os
 import signal
 from pathlib import Path
 
+from memtap.stress.systems import Service, Setup
 from memtap.stress.systems.long_context import LongContext
 
 from scripts import stress_defects as defects
@@ -18,6 +19,17 @@ def defective(setup):
         "long-hop": defects.Misses,
     }
     return next(kind for task, kind in kinds.items() if task in setup.user)(setup)
+
+
+class OwnUser(defects.Misses):
+    """Takes no `setup`, files memories under a user of its own, and lists them with no filter."""
+
+    def __init__(self):
+        service = Service(os.environ["OPENAI_BASE_URL"], "its-own", os.environ["OPENAI_API_KEY"])
+        super().__init__(Setup("alice", Path("alice"), service, service))
+
+    def get_all_memories(self):
+        return [point.payload["text"] for point in self._client.scroll(self._name, limit=100)[0]]
 
 
 def unseen(setup):

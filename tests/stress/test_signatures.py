@@ -63,11 +63,12 @@ def test_where_the_wire_is_blind_the_listing_places_the_loss_and_no_operation_is
 
 def test_the_cases_file_gives_explain_the_same_verdicts(planted):
     folder, results = planted
-    done = CliRunner().invoke(cli, ["explain", f"--db={folder}/memtap.db", f"--cases={folder}/cases.jsonl", "--json"])
-    stages = {verdict["answer"]["id"]: verdict["stage"] for verdict in json.loads(done.stdout)}
-    wrong = failures(results, "defective")
-    assert [stages[answer["operation"]] for answer in wrong] == [answer["stage"] for answer in wrong]
-    assert len(stages) > len(wrong)
+    wrong = {answer["task"]: answer for answer in failures(results, "defective")}.values()
+    cases = {json.loads(line)["operation"]: line for line in (folder / "cases.jsonl").read_text().splitlines()}
+    rows = "\n".join(cases[answer["operation"]] for answer in wrong)
+    done = CliRunner().invoke(cli, ["explain", f"--db={folder}/memtap.db", "--cases=-", "--json"], input=rows)
+    assert [verdict["cause"]["id"] for verdict in json.loads(done.stdout)] == [answer["cause"] for answer in wrong]
+    assert len(cases) == sum(total["right"] + total["wrong"] for total in results["totals"])
 
 
 def test_the_page_and_the_threshold_say_what_the_figures_are(planted):
@@ -83,7 +84,8 @@ def test_the_page_and_the_threshold_say_what_the_figures_are(planted):
 def test_the_real_clients_run_and_a_named_server_keeps_all_else_as_it_was(stress, lossy, tmp_path):
     with FakeQdrant() as qdrant, serving(OpenAIServer(deaf_model, stand_in.embed)) as deaf:
         qdrant.engine.create_collection("theirs", {})
-        flags = ["--system=long-context,rag-chroma", f"--system=mem0={qdrant.url}", f"--endpoint={deaf}/v1"]
+        flags = [f"--system={OWN}:OwnUser", "--system=long-context,rag-chroma", f"--system=mem0={qdrant.url}"]
+        flags += [f"--endpoint={deaf}/v1"]
         flags += ["--model=deaf", "--task=conditional-easy", "--rows=4", "-k4,9", *lossy]
         results, _ = stress(tmp_path, *flags, env={"OPENAI_BASE_URL": f"{deaf}/ambient"})
         touched = {request.path.split("/")[2] for request, _ in qdrant.calls if request.path.count("/") > 1}
@@ -92,6 +94,7 @@ def test_the_real_clients_run_and_a_named_server_keeps_all_else_as_it_was(stress
         (s["system"], s["k"], s["right"], {f: n for f, n in s["signature"].items() if n}) for s in results["totals"]
     ]
     assert found == [
+        *(("OwnUser", k, 2, {"reasoning": 2}) for k in (4, 9)),
         ("long-context", None, 2, {"reasoning": 2}),
         *(("rag-chroma", k, 2, {"reasoning": 2}) for k in (4, 9)),
         *(("mem0", k, 2, {"summary": 2}) for k in (4, 9)),
