@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ..stress.plan import Model, Plan
     from ..stress.results import Results
     from ..stress.systems import Choice
-    from ..stress.tasks import Group
+    from ..stress.tasks import Group, Task
 
 _ROWS = 20
 _INTERRUPTED = 130
@@ -231,7 +231,7 @@ def _groups(
     wanted = [name.lower().replace("_", "-") for name in _words(names)]
     if unknown := [name for name in wanted if name not in (*TASKS, "conditional")]:
         raise InputError(f"There is no task called {unknown[0]!r}. The tasks are {', '.join(TASKS)}.")
-    tasks = [task for task in TASKS if not wanted or {task, task.partition("-")[0]} & set(wanted)]
+    tasks: list[Task] = [task for task in TASKS if not wanted or {task, task.partition("-")[0]} & set(wanted)]
     if not data:
         return tuple(
             group for task in tasks for group in grouped(task, generate(task, count or _ROWS, seed or 0), most)

@@ -152,9 +152,11 @@ def texts(found: object) -> tuple[str, ...]:
 def _text(item: object) -> str:
     if isinstance(item, str):
         return item
-    record = cast("Mapping[object, object]", item) if isinstance(item, Mapping) else None
-    fields = (record.get(name) if record else getattr(item, name, None) for name in _TEXT_FIELDS)
-    return next((value for value in fields if isinstance(value, str)), None) or str(cast(object, item))
+
+    def field(name: str) -> object:
+        return cast("Mapping[str, object]", item).get(name) if isinstance(item, Mapping) else getattr(item, name, None)
+
+    return next((value for value in map(field, _TEXT_FIELDS) if isinstance(value, str)), None) or str(item)
 
 
 def _listen(pipe: BinaryIO, requests: SimpleQueue[bytes]) -> None:

@@ -73,7 +73,7 @@ class Gate:
     @contextmanager
     def watching(self) -> Generator[None]:
         """Around one call to a system. An outage inside it is raised, whatever the system made of it."""
-        self._failures = {}
+        self._failures.clear()
         try:
             yield
         except MemtapError:

@@ -24,9 +24,10 @@ def _records(conversation: Conversation) -> tuple[list[str], list[str]]:
 class ChromaRag:
     def __init__(self, setup: Setup) -> None:
         import chromadb
+        from chromadb.config import Settings
 
         self._setup, self._owner = setup, {"user_id": setup.user}
-        settings = chromadb.Settings(anonymized_telemetry=False)
+        settings = Settings(anonymized_telemetry=False)
         if setup.target:
             headers = {"x-chroma-token": key} if (key := os.environ.get("CHROMA_API_KEY")) else None
             port = urlsplit(setup.target).port or 80
