@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ..stress.plan import Model, Plan
     from ..stress.results import Results
     from ..stress.systems import Choice
-    from ..stress.tasks import Group
+    from ..stress.tasks import Group, Task
 
 _ROWS = 20
 _INTERRUPTED = 130
@@ -129,7 +129,14 @@ def stress(
                 answered = size["questions"] - work_left(plan, ledger).questions
                 with open_recording(settings.db) as recording, progress_bar("Grading", answered) as advance:
                     found = results(
-                        plan, ledger, recording.graph, judge, least=least, problems=problems, advance=advance
+                        plan,
+                        ledger,
+                        recording.graph,
+                        judge,
+                        judge_model=settings.judge_model,
+                        least=least,
+                        problems=problems,
+                        advance=advance,
                     )
         except KeyboardInterrupt:
             _tell(f"Interrupted. {_RESUME}")
@@ -224,7 +231,7 @@ def _groups(
     wanted = [name.lower().replace("_", "-") for name in _words(names)]
     if unknown := [name for name in wanted if name not in (*TASKS, "conditional")]:
         raise InputError(f"There is no task called {unknown[0]!r}. The tasks are {', '.join(TASKS)}.")
-    tasks = [task for task in TASKS if not wanted or {task, task.partition("-")[0]} & set(wanted)]
+    tasks: list[Task] = [task for task in TASKS if not wanted or {task, task.partition("-")[0]} & set(wanted)]
     if not data:
         return tuple(
             group for task in tasks for group in grouped(task, generate(task, count or _ROWS, seed or 0), most)
@@ -292,11 +299,13 @@ def _size(plan: Plan, ledger: Ledger) -> dict[str, Any]:
     _tell(f"Systems: {names}. Tasks: {', '.join(plan.tasks)}. k: {', '.join(map(str, plan.ks))}.")
     for part, model in plan.models.items():
         _tell(f"The {part} model: {model}.")
-    done = f" {counted(questions - left.questions, 'answer')} from an earlier run in {ledger.db} will be used."
+    done = f" {counted(questions - left.questions, 'answer')} in {ledger.db} will be kept, unless you --restart."
     _tell(
         f"To do: {counted(left.conversations, 'conversation')} to store, with whatever calls the systems make, and "
         f"{counted(left.questions, 'question')} to answer.{done * (left.questions < questions)}"
     )
+    if ledger.db.exists() and not ledger.folder.exists():
+        _tell(f"The run will be added to the recording {ledger.db}. To keep it apart, give another --db.")
     return {
         "systems": [system.name for system in plan.systems],
         "tasks": tasks,

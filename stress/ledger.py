@@ -6,7 +6,7 @@ import fcntl
 import os
 import shutil
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +18,7 @@ from ..errors import InputError
 from ..model import Micros, Value
 from .systems import Choice
 from .tasks import Group
+from .tracing import Trace
 
 _LOCK_SECONDS = 5.0
 """The worker of a run that was killed takes a moment to notice."""
@@ -87,7 +88,13 @@ class Answered(Step, frozen=True, tag="answered"):
     """Why the endpoint would not take the prompt."""
 
 
-Entry = Settled | Opened | Filed | Begun | Told | Listed | Answered
+class Traced(Value, frozen=True, tag="traced"):
+    key: str
+    """The answer, and all that its trace depends on."""
+    trace: Trace
+
+
+Entry = Settled | Traced | Opened | Filed | Begun | Told | Listed | Answered
 
 
 @dataclass
@@ -142,6 +149,7 @@ class Ledger:
     def _read(self) -> int:
         """The length of the whole lines. A kill may have cut the last one short."""
         self.settings: dict[str, str] = {}
+        self.traces: dict[str, Trace] = {}
         self._stores: dict[str, Progress] = {}
         try:
             data = self._path.read_bytes() if self._path.exists() else b""
@@ -157,6 +165,8 @@ class Ledger:
     def _take(self, entry: Entry) -> None:
         if isinstance(entry, Settled):
             self.settings |= entry.settings
+        elif isinstance(entry, Traced):
+            self.traces[entry.key] = entry.trace
         else:
             self._stores.setdefault(entry.store, Progress()).take(entry)
 
@@ -169,15 +179,24 @@ class Ledger:
 
     def check(self, settings: Mapping[str, str]) -> None:
         way_out = "Give another --db, or add --restart to drop the earlier results."
-        if self._stores and any(progress.opened for progress in self._stores.values()) and not self.db.exists():
+        if any(progress.opened for progress in self._stores.values()) and not self.db.exists():
             raise InputError(f"{self.folder} holds an earlier run, but its recording {self.db} is gone. {way_out}")
-        if not any(progress.told for progress in self._stores.values()):
-            return
-        for name, value in settings.items():
-            if self.settings.get(name, value) != value:
+        for name in self._relied_on():
+            if (value := settings.get(name)) not in (None, self.settings.get(name, value)):
                 raise InputError(
                     f"{self.db} holds a run in which {name} was {self.settings[name]}. Now it is {value}, "
                     f"and the two cannot be mixed. {way_out}"
+                )
+
+    def _relied_on(self) -> Iterator[str]:
+        """The settings that finished work depends on. Any other may be corrected, such as a misspelt model's name."""
+        for key, progress in self._stores.items():
+            if progress.told or progress.answers:
+                system, task, _ = key.split("/")
+                yield from (f"the system {system}", f"the task {task}")
+                spent = {"memory": progress.tokens.chat, "embedding": progress.tokens.embedding}
+                yield from (
+                    f"the {part} model" for part, used in (spent | {"answering": len(progress.answers)}).items() if used
                 )
 
     @contextmanager
