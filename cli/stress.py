@@ -333,6 +333,7 @@ def _deliver(found: Results, html: Path | None, cases: Path | None, as_json: boo
     import msgspec
 
     from ..export.files import whole_file
+    from ..stress.results import cases_of
 
     if as_json:
         print_json(msgspec.to_builtins(found))
@@ -347,9 +348,8 @@ def _deliver(found: Results, html: Path | None, cases: Path | None, as_json: boo
             file.write(page(found).encode())
         _tell(f"The page is in {html}.")
     if cases and found.answers:
-        columns = ("operation", "user", "question", "expected", "evidence", "system", "task", "k", "outcome")
-        graded = [answer for answer in found.answers if answer.operation and answer.outcome in ("right", "wrong")]
+        rows, left_out = cases_of(found.answers)
         with whole_file(cases) as file:
-            for answer in graded:
-                file.write(json.dumps({name: getattr(answer, name) for name in columns}).encode() + b"\n")
-        _tell(f"{counted(len(graded), 'case')} written to {cases}.")
+            file.writelines(json.dumps(row).encode() + b"\n" for row in rows)
+        unlike = f" {counted(left_out, 'right answer')} left out: `explain` would take such a reply for wrong."
+        _tell(f"{counted(len(rows), 'case')} written to {cases}.{unlike * bool(left_out)}")

@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from .. import __version__
-from ..attribution.judges import Judge
+from ..attribution.judges import Fact, Judge, LocalJudge, Passage
 from ..errors import MemtapError
 from ..model import Stage
 from ..store import Graph
@@ -25,6 +25,7 @@ from .tracing import FAILURES, Failure, case_of, find_call, trace
 PLUMBING = "A scripted stand-in played a model in this run, so these figures test the plumbing and measure no system."
 
 _Z = 1.96
+_CASE_COLUMNS = ("operation", "user", "question", "expected", "evidence", "system", "task", "k", "outcome")
 
 
 class Answer(Struct):
@@ -247,3 +248,16 @@ def examples(answers: Sequence[Answer]) -> list[Answer]:
             kinds.setdefault((answer.system, answer.failure), []).append(answer)
     commonest = sorted(kinds.values(), key=len, reverse=True)
     return [max(alike, key=lambda answer: answer.confidence or 0) for alike in commonest]
+
+
+def cases_of(answers: Sequence[Answer]) -> tuple[list[dict[str, object]], int]:
+    """Rows for a cases file, and how many right answers are left out because other commands would call them wrong."""
+    judge, corpus = LocalJudge(), Texts({answer.evidence or "" for answer in answers})
+
+    def agrees(answer: Answer) -> bool:
+        fact = Fact(answer.expected, answer.question)
+        return judge.rule(fact, [Passage(answer.reply, "answer")], corpus)[0].outcome == "carries"
+
+    graded = [answer for answer in answers if answer.operation and answer.outcome in ("right", "wrong")]
+    kept = [answer for answer in graded if answer.outcome == "wrong" or agrees(answer)]
+    return [{name: getattr(answer, name) for name in _CASE_COLUMNS} for answer in kept], len(graded) - len(kept)

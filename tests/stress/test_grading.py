@@ -7,7 +7,7 @@ from memtap.attribution.judges import LocalJudge, make_judge
 from memtap.demo.loopback import serving
 from memtap.demo.openai_server import OpenAIServer, Reply
 from memtap.stress.grading import Texts, grade
-from memtap.stress.results import wilson
+from memtap.stress.results import Answer, cases_of, wilson
 from memtap.stress.tasks import Question
 
 UNMET = Question("It is sunny. Would Ilse whistle sea shanties now?", "No, only when it snows.", met=False)
@@ -75,3 +75,12 @@ def test_a_model_judge_reads_what_the_rules_cannot_and_nothing_else():
 def test_the_interval_is_wilsons():
     assert wilson(8, 10) == pytest.approx((0.4902, 0.9433), abs=1e-4)
     assert wilson(0, 5) == pytest.approx((0, 0.4345), abs=1e-4)
+
+
+def test_a_right_answer_that_explain_would_call_wrong_is_no_case():
+    answers = [
+        Answer("mem0", "long-hop", 5, HOP.text, HOP.expected, None, reply, outcome, "", f"op{n}", "user", 0)
+        for n, (reply, outcome) in enumerate([("B. nap early", "right"), ("B", "right"), ("A", "wrong")])
+    ]
+    rows, left_out = cases_of(answers)
+    assert ([row["operation"] for row in rows], left_out) == (["op0", "op2"], 1)

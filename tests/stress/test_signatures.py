@@ -68,7 +68,7 @@ def test_the_cases_file_gives_explain_the_same_verdicts(planted):
     rows = "\n".join(cases[answer["operation"]] for answer in wrong)
     done = CliRunner().invoke(cli, ["explain", f"--db={folder}/memtap.db", "--cases=-", "--json"], input=rows)
     assert [verdict["cause"]["id"] for verdict in json.loads(done.stdout)] == [answer["cause"] for answer in wrong]
-    assert len(cases) == sum(total["right"] + total["wrong"] for total in results["totals"])
+    assert {json.loads(line)["outcome"] for line in cases.values()} == {"right", "wrong"}
 
 
 def test_the_page_and_the_threshold_say_what_the_figures_are(planted):
