@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -27,9 +28,7 @@ class LocalJudge:
         return [fact] if len(items) == 1 or fact.evidence else [replace(fact, text=item) for item in items]
 
     def search_terms(self, fact: Fact) -> list[str]:
-        target = aim(fact.evidence or fact.text, fact.question)
-        found = [spelling for needle in target.value + target.topic for spelling in _spellings(needle, target)]
-        return list(dict.fromkeys(found + [term(name) for name in target.subject.names]))
+        return list(_search_terms(fact.evidence or fact.text, fact.question))
 
     def rule(self, fact: Fact, passages: Sequence[Passage], corpus: Corpus) -> list[Ruling]:
         history = any(passage.kind != "answer" for passage in passages)
@@ -39,6 +38,14 @@ class LocalJudge:
             _rule_answer(fact, passage, corpus) if passage.kind == "answer" else _rule(matchers, passage, fact, quote)
             for passage in passages
         ]
+
+
+@lru_cache(maxsize=2048)
+def _search_terms(text: str, question: str) -> tuple[str, ...]:
+    """The same memories and sentences come up in one verdict after another."""
+    target = aim(text, question)
+    found = [spelling for needle in target.value + target.topic for spelling in _spellings(needle, target)]
+    return tuple(dict.fromkeys(found + [term(name) for name in target.subject.names]))
 
 
 def _spellings(needle: Needle, target: Target) -> list[str]:

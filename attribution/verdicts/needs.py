@@ -24,6 +24,8 @@ _CLAUSES = re.compile(r"[,;:()—]|\.\s| (?=(?:and|or|since|because|while|so) )"
 
 def needed_facts(case: Case, whole: Fact) -> list[Journey]:
     as_one = Journey(case, whole)
+    if by_line := _by_line(as_one, whole):
+        return by_line
     parts = [as_one if part == whole else Journey(case, part) for part in case.judge.split(whole)]
     firm = [part for part in parts if part.source and part.source.carries]
     if len(parts) > 1 and len(firm) == len(parts):
@@ -48,6 +50,20 @@ def needed_facts(case: Case, whole: Fact) -> list[Journey]:
         ]
         return [*links, Journey(case, replace(whole, evidence=chain[-1]))]
     return [as_one]
+
+
+def _by_line(journey: Journey, whole: Fact) -> list[Journey]:
+    """Each line of the evidence is needed, unless they are one message's lines. As one, any would stand for all."""
+    case, evidence = journey.case, (whole.evidence or "").strip()
+    lines = [line.strip() for line in evidence.splitlines() if line.strip()]
+    if len(lines) < 2 or any(evidence in told.text for told in (*journey.messages, *journey.stored)):
+        return []
+
+    def own(line: str) -> set[str]:
+        """The terms that no other line has, so that its neighbour in a chain is not taken for it."""
+        return case.content(line).difference(*(case.content(other) for other in lines if other != line))
+
+    return [Journey(case, Fact(line, evidence=line), is_stated=False, hinge=own(line)) for line in lines]
 
 
 def _hinge(case: Case, link: str, following: str) -> set[str]:

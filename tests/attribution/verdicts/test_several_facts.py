@@ -125,3 +125,21 @@ def test_quoted_words_that_went_straight_into_a_store_are_one_fact(traffic):
     search, answer = traffic.ask("ada", "Which song motivates Ada?", "I don't know.", ["other"], limit=1)
 
     assert traffic.blame(answer, "Brave by Sara Bareilles", evidence=f"Ada: {said}") == ("retrieval", search)
+
+
+def test_one_line_of_the_evidence_does_not_stand_for_another(ada):
+    hops = ["When it rains, I bake rye bread.", "When I bake rye bread, I ring my aunt Ingrid."]
+    ada.remember("ada", hops[0], first=hops[0])
+    ada.remember("ada", hops[1], second=hops[1])
+    deleted = ada.delete("first")
+    _, answer = ada.ask("ada", "It rains. What do I end up doing?", "Going for a walk.", ["second"])
+
+    assert ada.blame(answer, "Ringing aunt Ingrid", evidence="\n".join(hops)) == ("deletion", deleted)
+
+
+def test_the_lines_of_one_message_are_one_fact(ada):
+    told = "Dear assistant,\nI have moved to Trondheim.\nKind regards"
+    ada.remember("ada", told, city="User has moved to Trondheim")
+    _, answer = ada.ask("ada", "Where do I live?", "Oslo.", ["city"])
+
+    assert ada.blame(answer, "Trondheim", evidence=told) == ("response", answer)
