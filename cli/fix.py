@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 import click
 
@@ -89,10 +88,11 @@ def fix(
         repair = Repair(recording, _labelled(recording.graph, batch), judge, seed=options.seed)
         if patch is None and all(rerun.verdict.stage == "none" for rerun in repair.reruns):
             raise InputError("Every answer agrees with what was expected, so there is nothing to fix.")
+        account: dict[str, object] = {"cost": None, "spent": None}
         if spending.endpoint or patch:
             outcome, account = _try(repair, recording, settings.db, spending, options, patch)
         else:
-            outcome, account = repair.suggest(), {"cost": None, "spent": None}
+            outcome = None if spending.dry_run else repair.suggest()
         written = outcome and _keep(outcome, file, is_given=given is not None and file == given)
         _report(repair, outcome, file if written else None, account, as_json)
     finish(batch)
@@ -147,6 +147,7 @@ def _try(
         budget = 0 if patch else options.budget or repair.default_budget(scratch, options.rounds)
         cost = repair.cost(scratch, budget, patch)
         account: dict[str, object] = {"cost": spending.cost_shape(cost, endpoints.answers), "spent": None}
+        _tell_of_other_calls(endpoints, proposer, remembers=repair.resends_memory_calls(scratch, patch))
         if not spending.agree(cost, endpoints.answers):
             return None, account
         if options.fresh:
@@ -161,22 +162,36 @@ def _try(
         return outcome._replace(caveats=[*outcome.caveats, *leads.warnings]), account | {"spent": spent}
 
 
+def _tell_of_other_calls(endpoints: Endpoints, proposer: Endpoint | None, *, remembers: bool) -> None:
+    """What the line about the cost does not show."""
+    if remembers and endpoints.memory.host != endpoints.answers.host:
+        _tell(f"Of the calls below, those that extract, update or summarise go to {endpoints.memory.host}.")
+    if remembers:
+        _tell(f"Not in the cost: embeddings of new memories, at {endpoints.embeddings.host}.")
+    if proposer:
+        _tell("Not in the cost: the proposer's calls, one for each guilty prompt in each round.")
+
+
 @contextmanager
 def _connected(db: Path, spending: Spending, options: _Options) -> Generator[tuple[Endpoints, Endpoint | None]]:
     from ..attribution.fix import Endpoints
+    from ..attribution.transport import parse_url
 
     with ExitStack() as stack:
         answers = stack.enter_context(spending.connect(db, _PURPOSE))
 
-        def beside(url: str | None, variable: str | None = None, model: str | None = None) -> Endpoint:
-            """A key goes only to the host that it is for."""
-            elsewhere = url and urlsplit(url.strip()).netloc != urlsplit((spending.endpoint or "").strip()).netloc
-            there = replace(spending, endpoint=url or spending.endpoint, model=model)
-            return stack.enter_context(there.connect(db, _PURPOSE, variable if elsewhere else None))
+        home = (spending.endpoint or "").strip()
 
-        memory = beside(options.memory_endpoint, "MEMTAP_MEMORY_API_KEY")
-        embeddings = beside(options.embedding_endpoint, "MEMTAP_EMBEDDING_API_KEY")
-        yield Endpoints(answers, memory, embeddings), beside(None, model=options.proposer) if options.proposer else None
+        def beside(job: str, url: str | None, model: str | None = None) -> Endpoint:
+            """A key goes only to the scheme, host and port that it is for."""
+            url = (url or home).strip()
+            is_home = parse_url(url, f"--{job}-endpoint")[:2] == parse_url(home, "--endpoint")[:2]
+            variable = None if is_home else f"MEMTAP_{job.upper()}_API_KEY"
+            return stack.enter_context(replace(spending, endpoint=url, model=model).connect(db, _PURPOSE, variable))
+
+        memory, embeddings = beside("memory", options.memory_endpoint), beside("embedding", options.embedding_endpoint)
+        proposer = beside("proposer", home, options.proposer) if options.proposer else None
+        yield Endpoints(answers, memory, embeddings), proposer
 
 
 def _keep(outcome: Outcome, file: Path, *, is_given: bool) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...patches import Patch, apply
+from ...text import counted
 from ..replay.endpoint import Endpoint, EndpointError, Reply, Request
 
 
@@ -27,11 +28,21 @@ class Calls:
 
     limit: int | None = None
     progress: Callable[[int], None] = lambda _: None
-    _replies: dict[tuple[str, bytes, int], Reply | None] = field(default_factory=dict)
+    _replies: dict[tuple[str, bytes, int], Reply | None] = field(
+        default_factory=dict[tuple[str, bytes, int], Reply | None]
+    )
 
     @property
     def made(self) -> int:
         return len(self._replies)
+
+    def troubles(self) -> Iterator[str]:
+        """What may be the endpoint's fault, though it counts against a change."""
+        replies = self._replies.values()
+        if blank := sum(reply is not None and reply.is_blank for reply in replies):
+            yield f"The endpoint sent a blank reply to {blank} of {counted(self.made, 'call')}."
+        if refused := sum(reply is None for reply in replies):
+            yield f"The endpoint refused {counted(refused, 'changed request')}, perhaps as too long."
 
     def ask(self, endpoint: Endpoint, requests: Sequence[Request], sample: int = 0) -> list[Reply | None]:
         """None where the model refuses a changed request, as when it has grown too long."""
@@ -60,6 +71,6 @@ def _unless_refused(endpoint: Endpoint, request: Request, sample: int) -> Reply 
     try:
         return endpoint.send(request, sample)
     except EndpointError as error:
-        if not error.is_about_the_request or request.body == request.exchange.request_body:
+        if not error.is_about_the_request or not request.is_changed:
             raise
         return None

@@ -23,6 +23,7 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
     html.escape,
 )
 _MOST_GUESSES = 2000
+_SCORE_OR_DATE = re.compile(r"\d[.:/-]\d|\d\d")
 _NUMBERS = {"#from 1": 1, "#from 0": 0}
 """The names under which an item's place in the list counts as one of its fields."""
 
@@ -76,7 +77,9 @@ def learn_layout(message: str, items: Sequence[Item], near: Sequence[int]) -> La
 def first_layout(instructions: str) -> Layout:
     """For a prompt that held no hit: a list at the end of the instructions."""
     end = len(instructions)
-    return Layout(end, end, str, ("- ",), (), "\n", guessed=True)
+    if instructions.endswith("\n"):
+        return Layout(end, end, str, ("- ",), (), "\n", guessed=True)
+    return Layout(end, end, str, ("\n- ",), (), "", guessed=True)
 
 
 def replacing(message: str, old: str, new: str) -> tuple[int, int, str] | None:
@@ -105,7 +108,9 @@ def _of_many(
         sides = [(at, part.side) for at, part in enumerate(parts) if isinstance(part, _Slot)]
         last_after = max((at for at, side in sides if side == 0), default=-1)
         first_before = min((at for at, side in sides if side == 1), default=len(parts))
-        if last_after < first_before:
+        # Two items have one stretch between them, so nothing else would show that a number in it varies.
+        varies = len(items) == 2 and any(isinstance(part, str) and _SCORE_OR_DATE.search(part) for part in parts)
+        if last_after < first_before and not varies:
             between = "".join(map(str, parts[last_after + 1 : first_before]))
             yield _placed(Layout(0, 0, spell, parts[first_before:], parts[: last_after + 1], between), items, spans)
 

@@ -18,6 +18,7 @@ from ..replay.endpoint import Endpoint, EndpointError
 from ..report import Culprit, culprits
 from ..report.openings import opening
 from . import remedies
+from .calls import patched
 from .limits import OutOfReach
 from .proposer import propose
 from .rerun import Rerun
@@ -81,6 +82,9 @@ class Attributed:
         if not failures:
             raise OutOfReach("the agent's own code leaves the fact out of the prompt")
         when = marker(self._graph, culprit.calls)
+        probe = Patch((PromptChange(when, append=when),))
+        if job == "answer" and not any(patched(rerun.request, probe).is_changed for rerun, _ in failures):
+            raise OutOfReach("a patch reaches only a system prompt, or else a chat's first message")
         known = remedies.for_a_prompt(when, job, failures)
         if self._proposer:
             tried = [edit.append for edit in self._written[when] if edit.append]
@@ -118,6 +122,8 @@ def _for_a_search(blamed: Sequence[tuple[Verdict, Rerun]]) -> list[Edit]:
             "the prompt takes only the top of the hits, so more would not help. If Mem0 does the cutting, "
             "record the agent with `memtap run`, whose hook can reach it"
         )
+    if all(shelf.had_room and shelf.cuts_by_distance for _, shelf in uncut):
+        raise OutOfReach("its threshold is a distance, which memtap does not tune. Raise it")
     if not (edits := list[Edit](remedies.for_a_search(uncut))):
         raise OutOfReach(f"the facts are not among its top {remedies.HITS[-1]}")
     return edits

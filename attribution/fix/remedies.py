@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 from ...model import ModelCall, Operation
 from ...patches import PromptChange, SearchChange
@@ -25,7 +26,8 @@ _ROOM, _LEAST_CAP = 4, 1024
 _ASKS_WHEN = re.compile(r"(?i)^\W*(?:when|how long)\b|\b(?:what|which) (?:date|day|month|year)\b")
 
 
-class Remedy(NamedTuple):
+@dataclass(frozen=True)
+class Remedy:
     job: Job
     symptom: str
     shows: Callable[[Rerun, ModelCall], bool]
@@ -151,7 +153,7 @@ def for_a_search(failures: Sequence[tuple[Rerun, Shelf]]) -> Iterator[SearchChan
                 scores.append(min(score or 0 for _, score in missing))
             ranks += [max(rank for rank, _ in missing)] if missing else []
     lower = None
-    if backend != "chroma" and any(its.had_room for _, its in failures):
+    if backend != "chroma" and not shelf.cuts_by_distance and any(its.had_room for _, its in failures):
         lower = max(0, int(10 * min(scores, default=0)) / 10)
         why = _why(sum(its.had_room for _, its in failures), "the search had room for the fact, and left it out")
         yield SearchChange(backend, limit, threshold=lower, why=why)

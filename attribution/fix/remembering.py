@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from ...errors import InputError
 from ...interceptors.purpose import classify
-from ...model import Candidate, ModelCall, Operation, Scope, Version
+from ...model import Candidate, ModelCall, Operation, Place, Scope, Version
 from ...patches import Patch
 from ...store import Recording
 from ..fates import second_call
@@ -26,7 +26,7 @@ from .layout import replacing
 from .limits import OutOfReach
 from .rerun import Rerun, recorded_request
 from .shelf import Memory, Revision, Shelf
-from .vectors import Floats, Vectors
+from .vectors import Floats, Vectors, cosine
 
 _SAME_MODEL = 0.98
 """The least cosine between a recorded vector and a new one of the same text."""
@@ -54,6 +54,7 @@ class Remembering:
         self._variant, self._endpoints, self._calls = variant, endpoints, calls
         self._outputs: dict[str, ModelCall | None] = {}
         self._embedded: dict[str, Floats] = {}
+        self._places: dict[str, set[Place]] = {}
 
     def changes_any(self, operations: Sequence[Operation]) -> bool:
         """Whether one of these calls now gives something else."""
@@ -72,10 +73,10 @@ class Remembering:
         self._send(writers)
         undone: dict[str, Version] = {}
         actions: list[tuple[Operation, Candidate]] = []
-        for writer in writers:
+        for writer in self._writing_to(shelf, writers):
             old, new = _proposals(_call(writer)), _proposals(self._outputs[writer.id])
             if new != old and (_step(writer) != "facts" or second_call(self._graph, writer) is None):
-                undone |= {v.written_by or "": v for v in self._written(writer) if not _is_among(v, new)}
+                undone |= {v.written_by or "": v for v in self._written(writer) if not _still_made(v, old, new)}
                 actions += [(writer, candidate) for candidate in new if candidate not in old]
         revision: dict[str, Memory | None] = {}
         for memory in {version.memory for version in undone.values() if version.place == shelf.search.place}:
@@ -83,6 +84,14 @@ class Remembering:
             left = [v for v in history if v.since <= shelf.operation.started_at and v.written_by not in undone]
             revision[memory] = shelf.memory(left[-1]) if left and left[-1].live else None
         return self._carried_out(shelf, revision, actions) if actions else revision
+
+    def _writing_to(self, shelf: Shelf, writers: Sequence[Operation]) -> list[Operation]:
+        """A call that wrote nothing would write where the others did. If none did, any collection may be theirs."""
+        for writer in writers:
+            if writer.id not in self._places:
+                self._places[writer.id] = {version.place for version in self._written(writer)}
+        usual = {place for writer in writers for place in self._places[writer.id]} or {shelf.search.place}
+        return [writer for writer in writers if shelf.search.place in (self._places[writer.id] or usual)]
 
     def _carried_out(
         self, shelf: Shelf, revision: dict[str, Memory | None], actions: Sequence[tuple[Operation, Candidate]]
@@ -130,8 +139,7 @@ class Remembering:
             raise OutOfReach("its agent's embedding calls are not in the recording, so no new memory can be embedded")
         like = recorded_request(self._recording, self._graph.operations[embeds[0]]).exchange
         again, *made = (np.array(v, np.float32) for v in self._endpoints.embeddings.embed(like, [query, *wanted]))
-        scale = np.linalg.norm(again) * np.linalg.norm(recorded)
-        if again.shape != recorded.shape or float(again @ recorded) < _SAME_MODEL * scale:
+        if again.shape != recorded.shape or float(cosine(again, recorded)) < _SAME_MODEL:
             raise InputError(
                 f"The endpoint at {self._endpoints.embeddings.host} does not give the vectors that were recorded. "
                 "Name the agent's own embedding model's address with --embedding-endpoint."
@@ -154,7 +162,9 @@ class Remembering:
             replies = dict(zip(sent, self._calls.ask(self._endpoints.memory, list(sent.values())), strict=True))
             for id in ready:
                 recorded, reply = _call(waiting.pop(id)), replies.get(id)
-                self._outputs[id] = recorded if id not in sent else reply and _read_as(recorded, reply.call)
+                # A blank reply to an unchanged call would erase memories, and the patch would seem to bring them back.
+                stands = id not in sent or (reply is not None and reply.is_blank and not sent[id].is_changed)
+                self._outputs[id] = recorded if stands else reply and _read_as(recorded, reply.call)
 
     def _feeder(self, operation: Operation) -> Operation | None:
         if operation.kind == "summarize" or _step(operation) == "decide":
@@ -220,6 +230,15 @@ def _proposals(call: ModelCall | None) -> list[Candidate]:
 def _handed_on(call: ModelCall | None) -> str:
     """As the next prompt holds it. Mem0 prints its facts as a Python list."""
     return repr([each.text for each in _proposals(call)]) if call and call.extraction else _text(call)
+
+
+def _still_made(version: Version, old: Sequence[Candidate], new: Sequence[Candidate]) -> bool:
+    """An agent may store a proposal with words of its own around it, such as a date or a speaker."""
+    if version.live and not _is_among(version, old):
+        sources = [each for each in old if each.text in (version.text or "")]
+        if sources and all(each in new for each in sources):
+            return True
+    return _is_among(version, new)
 
 
 def _is_among(version: Version, proposals: Sequence[Candidate]) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import reduce
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,7 @@ from ...store import Recording
 from ...text import counted
 from ..judges import Judge
 from ..replay.cost import Cost, cost_of
+from ..replay.endpoint import Request
 from .calls import Endpoints, patched
 from .leads import Attributed, Lead, Leads
 from .limits import OutOfReach
@@ -77,29 +79,43 @@ class Repair:
             outcome = _outcome("unverified", f"It could not be tried: {why}.", with_edit(Patch(), untried.edit))
         else:
             outcome = _outcome("rejected", _why_nothing_was_kept(search.attempts), Patch())
-        return outcome._replace(attempts=search.attempts)
+        caveats = outcome.caveats if outcome.held_out else list(scratch.calls.troubles())
+        return outcome._replace(attempts=search.attempts, caveats=caveats)
 
     def verify(self, scratch: Scratch, patch: Patch, tolerance: float, reruns: Sequence[Rerun]) -> Outcome:
         variant = Variant.of(patch)
         trial = Comparison.of(scratch.run(reruns, variant.control), scratch.run(reruns, variant))
         status, reason = _decide(trial, tolerance)
-        return _outcome(status, reason, patch, trial)._replace(caveats=list(_caveats(trial)))
+        caveats = [*_caveats(trial), *self._dropped_hits(patch), *scratch.calls.troubles()]
+        return _outcome(status, reason, patch, trial)._replace(caveats=caveats)
 
     def default_budget(self, scratch: Scratch, rounds: int) -> int:
         answers = sum(map(scratch.samples, self.tuning))
         return rounds * (_RUNS_A_ROUND * answers + self._memory_cost(scratch, self._likely()).calls)
 
     def cost(self, scratch: Scratch, budget: int, patch: Patch | None = None) -> Cost:
-        """At the recorded prompts' sizes. With a patch: of verifying it on every case."""
-        tried_twice = self.held_out if patch is None else self.reruns
-        answers = _total(
-            cost for rerun in (*self.reruns, *tried_twice) for cost in _costs(rerun) * scratch.samples(rerun)
-        )
+        """With a patch: of verifying it on every case. The budget is priced as if it went on the largest changes."""
         memory = self._memory_cost(scratch, patch or self._likely())
-        fixed = _total([answers, memory, memory])
-        scale = 1 + budget / max(fixed.calls, 1)
-        tokens = (round(scale * fixed.prompt_tokens), round(scale * fixed.completion_tokens))
-        return Cost(fixed.calls + budget, *tokens, at_most=True)
+        controls = _answer_cost(scratch, self.reruns, Patch())
+        if patch:
+            return _total([controls, _answer_cost(scratch, self.reruns, patch), memory, memory])._replace(at_most=True)
+        largest = reduce(with_edit, (edit for lead in self.leads for edit in lead.edits), Patch())
+        answers = _answer_cost(scratch, self.tuning, largest)
+        held_out = _scaled(answers, sum(map(scratch.samples, self.held_out)))
+        rounds = _scaled(answers.plus(memory), budget)
+        return _total([controls, held_out, memory, memory, rounds])._replace(at_most=True)
+
+    def resends_memory_calls(self, scratch: Scratch, patch: Patch | None = None) -> bool:
+        return self._memory_cost(scratch, patch or self._likely()).calls > 0
+
+    def _dropped_hits(self, patch: Patch) -> Iterable[str]:
+        """Where one answer shows that the agent cuts or filters its hits, the others may only not have shown it."""
+        choosy = sum(
+            any(shelf.picked_by(patch.searches) and rerun.most_shown(shelf) is not None for shelf in rerun.shelves)
+            for rerun in self.reruns
+        )
+        if choosy:
+            yield f"In {counted(choosy, 'answer')} the agent left some hits out, so it may drop the added ones too."
 
     def _likely(self) -> Patch:
         return reduce(with_edit, (edit for lead in self.leads if lead.calls for edit in lead.edits), Patch())
@@ -107,15 +123,27 @@ class Repair:
     def _memory_cost(self, scratch: Scratch, patch: Patch) -> Cost:
         """Of every memory call once, if the patch touches any: one call's new output may change the next."""
         writers = {w.id: w for rerun in self.reruns if patch.prompts for w in scratch.writers(rerun)}.values()
-        requests = [recorded_request(self._recording, writer) for writer in writers]
+        requests: list[Request] = []
+        for writer in writers:
+            with suppress(OutOfReach):
+                requests.append(recorded_request(self._recording, writer))
         return _total(map(cost_of, requests)) if any(patched(r, patch) != r for r in requests) else Cost()
 
 
-def _costs(rerun: Rerun) -> list[Cost]:
-    try:
-        return [cost_of(rerun.request)]
-    except OutOfReach:
-        return []
+def _answer_cost(scratch: Scratch, reruns: Sequence[Rerun], patch: Patch) -> Cost:
+    """With the memories as they were recorded, which takes no model call to work out."""
+    costs: list[Cost] = []
+    for rerun in reruns:
+        for variant in (Variant(patch, Patch()), Variant.of(Patch())):
+            with suppress(OutOfReach):
+                costs += [cost_of(scratch.request(rerun, variant))] * scratch.samples(rerun)
+                break
+    return _total(costs)
+
+
+def _scaled(cost: Cost, calls: int) -> Cost:
+    scale = calls / max(cost.calls, 1)
+    return Cost(calls, round(scale * cost.prompt_tokens), round(scale * cost.completion_tokens))
 
 
 def _total(costs: Iterable[Cost]) -> Cost:
@@ -142,7 +170,8 @@ def _decide(trial: Comparison, tolerance: float) -> tuple[Status, str]:
         return "unverified", "No held-out answer was wrong, so none could improve. Give more cases."
     if not trial.fixed:
         return "rejected", f"{tally}."
-    if trial.broken and trial.by_chance > _BY_CHANCE:
+    is_noisy = trial.broken or not any(pair.is_firmly_fixed for pair in trial.pairs)
+    if is_noisy and trial.by_chance > _BY_CHANCE:
         return "unverified", f"{tally}, which could be chance (p = {trial.by_chance:.2f}). Give more cases."
     return "verified", f"{tally}."
 

@@ -15,6 +15,7 @@ from .calls import Calls, Endpoints, patched
 from .limits import OutOfReach
 from .remembering import Remembering, Variant, memory_calls
 from .rerun import Rerun
+from .shelf import Revision
 from .vectors import Vectors
 
 _SAMPLES = 3
@@ -27,6 +28,8 @@ class Result(NamedTuple):
     tokens: float | None
     """Of the prompt."""
     model: str | None
+    unanimous: bool = True
+    """Every sample passed, or none did."""
 
 
 Results = dict[Rerun, Result | str]
@@ -75,17 +78,29 @@ class Scratch:
             answered = self.calls.ask(self._endpoints.answers, [requests[rerun] for rerun in due], sample)
             for rerun, reply in zip(due, answered, strict=True):
                 replies[rerun].append(reply)
-        results.update((rerun, _graded(rerun, its)) for rerun, its in replies.items())
+        results.update(
+            (rerun, _ungradable(rerun, requests[rerun], its) or _graded(rerun, its)) for rerun, its in replies.items()
+        )
         return {rerun: results[rerun] for rerun in reruns}
 
     def _splices(self, rerun: Rerun, variant: Variant) -> Iterator[Splice]:
         remembering = self.remembering(variant) if variant.resend.prompts else None
         for shelf in rerun.shelves:
-            revision = remembering.revision(shelf, self.writers(rerun)) if remembering else {}
+            revision: Revision = remembering.revision(shelf, self.writers(rerun)) if remembering else {}
             if splice := rerun.splice(shelf, shelf.find(variant.patch.searches, revision)):
                 yield splice
         if remembering:
             yield from remembering.summaries(rerun)
+
+
+def _ungradable(rerun: Rerun, request: Request, replies: Sequence[Reply | None]) -> str | None:
+    """A blank that a change may have caused is a wrong answer. One with no change would flatter any patch."""
+    given = [reply for reply in replies if reply]
+    if any(reply.asks_for_a_tool for reply in given):
+        return "the model asked for a tool, which only the agent can run"
+    if not request.is_changed and rerun.case.reply.strip() and any(reply.is_blank for reply in given):
+        return "the endpoint sent a blank reply to the call as it was recorded"
+    return None
 
 
 def _graded(rerun: Rerun, replies: Sequence[Reply | None]) -> Result:
@@ -96,6 +111,5 @@ def _graded(rerun: Rerun, replies: Sequence[Reply | None]) -> Result:
     passed = 2 * len(right) > len(replies)
     typical = next((reply for reply in given if (reply in right) == passed), None)
     counts = [reply.call.prompt_tokens for reply in given if reply.call.prompt_tokens]
-    return Result(
-        passed, typical.text if typical else "", fmean(counts) if counts else None, typical and typical.call.model
-    )
+    text, model = (typical.text, typical.call.model) if typical else ("", None)
+    return Result(passed, text, fmean(counts) if counts else None, model, len(right) in (0, len(replies)))

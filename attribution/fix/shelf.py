@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -17,7 +18,7 @@ from ..lineage.versions import fields_of
 from ..verdicts.case import search_of
 from .layout import Item
 from .limits import OutOfReach
-from .vectors import Floats, Vectors
+from .vectors import Floats, Vectors, cosine, lengths
 
 _AGREEMENT = 0.8
 """The share of the recorded hits that the copy must find too. A real index is approximate, and the copy is exact."""
@@ -26,15 +27,11 @@ _MEM0_THRESHOLD = 0.1
 """What Mem0 applies when it is given none."""
 
 
-def _cosine(rows: Floats, query: Floats) -> Floats:
-    return rows @ query / np.maximum(np.linalg.norm(rows, axis=1) * np.linalg.norm(query), np.float32(1e-12))
+def _nearness(rows: Floats, query: Floats) -> Floats:
+    return -lengths((rows - query).astype(np.float32))
 
 
-_METRICS: tuple[Callable[[Floats, Floats], Floats], ...] = (
-    _cosine,
-    lambda rows, query: -np.linalg.norm(rows - query, axis=1),
-    lambda rows, query: rows @ query,
-)
+_METRICS: tuple[Callable[[Floats, Floats], Floats], ...] = (cosine, _nearness, lambda rows, query: rows @ query)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,14 +86,26 @@ class Shelf:
         text = version.text or ""
         return Memory(version.memory, text, fields_of(version), version.since, lambda: self._vectors.of(version))
 
+    def picked_by(self, changes: Sequence[SearchChange]) -> list[SearchChange]:
+        return [each for each in changes if each.backend == self.backend and each.when_hits in (None, self.limit)]
+
+    @cached_property
+    def cuts_by_distance(self) -> bool:
+        """Its threshold is the most that a hit may score, so a lower one finds less. Mem0's never is."""
+        if self.backend != "qdrant":
+            return False
+        with suppress(OutOfReach):
+            return self.search.scores_are == "distance" or (not self.search.scores_are and self._metric is _nearness)
+        return False
+
     def find(self, changes: Sequence[SearchChange], revision: Revision) -> list[Memory]:
         """What the agent would get. Where several changes set one number, the last has its way."""
-        mine = [
-            change for change in changes if change.backend == self.backend and change.when_hits in (None, self.limit)
-        ]
+        mine = self.picked_by(changes)
         limit = [self.limit or _UNLIMITED, *(change.hits for change in mine if change.hits)][-1]
         threshold = [self.threshold, *(change.threshold for change in mine if change.threshold is not None)][-1]
         lifted = threshold != self.threshold
+        if lifted and self.cuts_by_distance:
+            raise OutOfReach("its search's threshold is a distance")
         if not revision and not lifted and (limit <= (self.limit or _UNLIMITED) or self.had_room):
             return self.given[:limit]
         if threshold is None and self.search.delivery and self.search.scores_are == "similarity":
@@ -111,8 +120,9 @@ class Shelf:
         if revision:
             kept = [memory for memory in self.live() if memory.id not in revision]
             held = [*kept, *filter(self._admits, filter(None, revision.values()))]
-            is_listing = self.operation.kind == "read"
-            return ([(memory, None) for memory in held] if is_listing else self._ranked(held))[:depth]
+            if self.operation.kind == "read":
+                return [(memory, None) for memory in held[:depth]]
+            return self._ranked(held)[:depth]
         known = {memory.id: (memory, score) for memory, score in (*self._given, *self._recorded)}
         if len(known) < depth and (self.search.threshold or len(self._recorded) >= (self.search.limit or 0)):
             known |= {found[0].id: found for found in self._ranked(self.live()) if found[0].id not in known}
@@ -132,7 +142,7 @@ class Shelf:
 
     def _ranked(self, memories: Sequence[Memory]) -> Ranking:
         metric = self._metric
-        scored = self.search.scores_are != "distance" and metric is not _METRICS[1]
+        scored = self.search.scores_are != "distance" and metric is not _nearness
         return [(memory, score if scored else None) for memory, score in self._by(metric, memories)]
 
     def _by(self, metric: Callable[[Floats, Floats], Floats], memories: Sequence[Memory]) -> list[tuple[Memory, float]]:

@@ -20,6 +20,12 @@ class Pair(NamedTuple):
     before: Result
     after: Result
 
+    @property
+    def is_firmly_fixed(self) -> bool:
+        """Wrong in the recording and in every sample without the patch, and right in every sample with it."""
+        was_wrong = self.rerun.verdict.stage != "none" and not self.before.passed and self.before.unanimous
+        return was_wrong and self.after.passed and self.after.unanimous
+
 
 class Comparison(NamedTuple):
     pairs: list[Pair]

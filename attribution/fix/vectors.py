@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,6 +11,7 @@ from ...interceptors.payload import NULL, Json, parse
 from ...interceptors.vectors import vector
 from ...model import Change, Operation, Search, Version
 from ...store import Recording
+from ..replay.embeddings import unpacked
 
 Floats = NDArray[np.float32]
 
@@ -43,6 +43,14 @@ class Vectors:
         return self._by_version[version.number]
 
 
+def lengths(rows: Floats) -> Floats:
+    return np.sqrt((rows * rows).sum(axis=-1))
+
+
+def cosine(rows: Floats, query: Floats) -> Floats:
+    return (rows @ query / np.maximum(lengths(rows) * lengths(query), 1e-12)).astype(np.float32)
+
+
 def exchange_id(operation: Operation) -> str:
     return operation.id.rpartition(".")[0]
 
@@ -50,8 +58,7 @@ def exchange_id(operation: Operation) -> str:
 def _vectors_in(value: Json) -> Iterator[tuple[str, Floats]]:
     if (found := vector(value)) and found.width >= _NARROWEST:
         raw = value.raw
-        floats = np.frombuffer(base64.b64decode(raw), "<f4") if isinstance(raw, str) else np.array(raw, np.float32)
-        yield found.digest, floats
+        yield found.digest, np.array(unpacked(raw) if isinstance(raw, str) else raw, np.float32)
     else:
         for part in (*value, *(member for _, member in value.items())):
             yield from _vectors_in(part)

@@ -56,5 +56,10 @@ def _numbers(row: Json) -> Sequence[float]:
         row = row.first("embedding", "embeddings", "values")
     if row.text is None:
         return [number.number or 0.0 for number in row]
-    packed = base64.b64decode(row.text)
+    return unpacked(row.text)
+
+
+def unpacked(text: str) -> Sequence[float]:
+    """A vector that came as base64."""
+    packed = base64.b64decode(text)
     return list(struct.unpack(f"<{len(packed) // 4}f", packed))

@@ -67,6 +67,15 @@ class Reply(NamedTuple):
     def text(self) -> str:
         return self.call.reply.text if self.call.reply else ""
 
+    @property
+    def asks_for_a_tool(self) -> bool:
+        return bool(self.call.reply and self.call.reply.tool_calls)
+
+    @property
+    def is_blank(self) -> bool:
+        """It says nothing, and no token cap is the reason."""
+        return not (self.text.strip() or self.asks_for_a_tool or self.call.finish_reason == "length")
+
 
 class Endpoint:
     """Threads may share it. Replies that are kept under one `purpose` serve no other."""
@@ -188,7 +197,9 @@ class Endpoint:
                 f"The endpoint at {self.host} sent no usable {'reply' if detail is ModelCall else 'embeddings'}{said}. "
                 f"Check that it speaks the protocol of {request.exchange.target.partition('?')[0]}."
             )
-        if self._replies is not None and kept is None:
+        # A blank may be a passing fault of the server's, which a second run should not inherit.
+        is_blank = isinstance(call := operations[0].detail, ModelCall) and Reply(call).is_blank
+        if self._replies is not None and kept is None and not is_blank:
             self._replies.put(key, response)
         self._count(key, operations[0], kept is not None)
         return operations, response, kept is not None

@@ -43,6 +43,10 @@ class Request(NamedTuple):
     def as_recorded(cls, exchange: Exchange) -> Request:
         return cls(exchange, exchange.request_body)
 
+    @property
+    def is_changed(self) -> bool:
+        return self.body != self.exchange.request_body
+
     def call(self) -> ModelCall:
         """What the interceptors read from it. The reply and the counts are still the recorded ones."""
         reading = interceptors.read(replace(self.exchange, request_body=self.body))
