@@ -14,7 +14,7 @@ import click
 
 from ..errors import InputError
 from ..export.files import protect_recording
-from ..patches import Patch, read_patch, write_patch
+from ..patches import Patch, mark_patch, read_patch, write_patch
 from ..store import Graph, Recording, Replies
 from ..text import counted
 from .output import json_option, print_json, printable
@@ -199,7 +199,7 @@ def _keep(outcome: Outcome, file: Path, *, is_given: bool) -> bool:
     is_empty = not (outcome.patch.prompts or outcome.patch.searches)
     if is_empty or (outcome.status == "rejected" and not (is_given and read_patch(file).verified)):
         return False
-    write_patch(outcome.patch, file)
+    (mark_patch if is_given else write_patch)(outcome.patch, file)
     return outcome.status != "rejected"
 
 

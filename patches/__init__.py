@@ -10,7 +10,7 @@ Every change is matched against the request as the agent sent it, so one change 
 
 from .applying import Patched, apply, may_change
 from .changes import Edit, Patch, PromptChange, SearchChange, Trial, digest, labelled
-from .file import read_patch, write_patch
+from .file import mark_patch, read_patch, write_patch
 from .wording import describe
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "describe",
     "digest",
     "labelled",
+    "mark_patch",
     "may_change",
     "read_patch",
     "write_patch",

@@ -111,8 +111,27 @@ def _trial(table: Table) -> Trial:
 
 def write_patch(patch: Patch, path: str | os.PathLike[str]) -> None:
     """The file appears whole or not at all. Raises InputError, also for a patch that `read_patch` would refuse."""
+    _write(_document(patch), path)
+
+
+def mark_patch(patch: Patch, path: str | os.PathLike[str]) -> None:
+    """As `write_patch`, but a file that has these very changes keeps its comments and its layout."""
+    import tomlkit
+
+    with suppress(OSError, ValueError, InputError):
+        document, marks = tomlkit.parse(decode(Path(path).read_bytes())), _marks(patch)
+        for key in {"note", "held_out"} - marks.keys():
+            document.pop(key, None)  # pyright: ignore[reportUnknownMemberType]
+        for key, value in marks.items():
+            document[key] = value
+        if parse_patch((text := document.as_string()).encode(), str(path)) == patch:
+            return _write(text, path)
+    return write_patch(patch, path)
+
+
+def _write(text: str, path: str | os.PathLike[str]) -> None:
     try:
-        data = _document(patch).encode()
+        data = text.encode()
     except UnicodeError:
         raise InputError(f"Cannot write the patch {path}: its text is not valid Unicode.") from None
     parse_patch(data, str(path))
@@ -130,13 +149,18 @@ def write_patch(patch: Patch, path: str | os.PathLike[str]) -> None:
         raise InputError(f"Cannot write the patch {path}: {problem.strerror}. Choose another place.") from None
 
 
-def _document(patch: Patch) -> str:
-    import tomlkit
-
+def _marks(patch: Patch) -> dict[str, Any]:
     status = "verified" if patch.verified else "unverified"
     values = _set({"format": FORMAT, "status": status, "note": patch.note, "digest": digest(patch)})
     if patch.held_out:
         values["held_out"] = _set(asdict(patch.held_out))
+    return values
+
+
+def _document(patch: Patch) -> str:
+    import tomlkit
+
+    values = _marks(patch)
     values |= {key: list(map(_change, of)) for key, of in (("prompt", patch.prompts), ("search", patch.searches)) if of}
     return f"# {_HEADING}\n{tomlkit.dumps(values)}"  # pyright: ignore[reportUnknownMemberType]
 

@@ -71,14 +71,16 @@ class Remembering:
     def revision(self, shelf: Shelf, writers: Sequence[Operation]) -> Revision:
         """`writers` are the memory calls that came before the shelf's search, oldest first."""
         self._send(writers)
+        revision: dict[str, Memory | None] = {}
         undone: dict[str, Version] = {}
         actions: list[tuple[Operation, Candidate]] = []
         for writer in self._writing_to(shelf, writers):
             old, new = _proposals(_call(writer)), _proposals(self._outputs[writer.id])
             if new != old and (_step(writer) != "facts" or second_call(self._graph, writer) is None):
-                undone |= {v.written_by or "": v for v in self._written(writer) if not _still_made(v, old, new)}
+                undone |= {v.written_by or "": v for v in self._written(writer) if not _is_among(v, new)}
+                if not self._places[writer.id]:
+                    revision |= dict.fromkeys(_unlinked(shelf, writer, [each for each in old if each not in new]))
                 actions += [(writer, candidate) for candidate in new if candidate not in old]
-        revision: dict[str, Memory | None] = {}
         for memory in {version.memory for version in undone.values() if version.place == shelf.search.place}:
             history = self._graph.memories.history(memory, shelf.search.place)
             left = [v for v in history if v.since <= shelf.operation.started_at and v.written_by not in undone]
@@ -232,13 +234,12 @@ def _handed_on(call: ModelCall | None) -> str:
     return repr([each.text for each in _proposals(call)]) if call and call.extraction else _text(call)
 
 
-def _still_made(version: Version, old: Sequence[Candidate], new: Sequence[Candidate]) -> bool:
-    """An agent may store a proposal with words of its own around it, such as a date or a speaker."""
-    if version.live and not _is_among(version, old):
-        sources = [each for each in old if each.text in (version.text or "")]
-        if sources and all(each in new for each in sources):
-            return True
-    return _is_among(version, new)
+def _unlinked(shelf: Shelf, writer: Operation, proposals: Sequence[Candidate]) -> Iterator[str]:
+    """The memories that came of these. An agent that adds a label or a date to each leaves no link to the call."""
+    later = [memory for memory in shelf.live() if memory.since >= writer.started_at] if proposals else []
+    for proposal in proposals:
+        if proposal.action != "delete":
+            yield from [memory.id for memory in later if proposal.text in memory.text][:1]
 
 
 def _is_among(version: Version, proposals: Sequence[Candidate]) -> bool:

@@ -194,6 +194,8 @@ def _caveats(trial: Comparison) -> Iterable[str]:
         yield f"{counted(count, 'held-out answer')} could not be run again: {reason}."
     if guessed := sum(pair.rerun.guessed for pair in trial.pairs):
         yield f"{counted(guessed, 'prompt')} held fewer than two hits, so how the agent lists more is a guess."
+    if merged := sum(pair.rerun.merged for pair in trial.pairs):
+        yield f"In {counted(merged, 'prompt')} two searches share a hit, and how the agent merges them is a guess."
     if differ := sum(pair.before.passed != (pair.rerun.verdict.stage == "none") for pair in trial.pairs):
         yield f"With no patch, {counted(differ, 'held-out answer')} did not pass or fail as recorded."
 

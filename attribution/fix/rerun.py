@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -74,6 +74,12 @@ class Rerun:
         """Some prompt that was built rests on an assumed layout."""
         return any(listing.layout.guessed for listing in self._listings.values())
 
+    @property
+    def merged(self) -> bool:
+        """Some prompt that was built holds the hits of two searches that found the same memory."""
+        texts = [text for shelf in self.shelves for text in {memory.text for memory in shelf.given}]
+        return bool(self._listings) and len(set(texts)) < len(texts)
+
     def with_splices(self, splices: Sequence[Splice]) -> Request:
         if splices and self.case.call.previous_id:
             raise OutOfReach("the provider keeps a part of its prompt")
@@ -81,7 +87,7 @@ class Rerun:
 
     def shown(self, shelf: Shelf) -> list[Memory]:
         """In the order of the prompt."""
-        return [memory for _, _, memory in sorted(self._placed(shelf), key=lambda placed: placed[:2])]
+        return [memory for _, _, memory in self._placed(shelf)]
 
     def most_shown(self, shelf: Shelf) -> int | None:
         shown = len(self.shown(shelf))
@@ -96,18 +102,15 @@ class Rerun:
             self._listings[shelf] = self._listing(shelf, most)
         return self._listings[shelf].splice(found)
 
-    def _placed(self, shelf: Shelf) -> Iterator[tuple[int, int, Memory]]:
+    def _placed(self, shelf: Shelf) -> list[tuple[int, int, Memory]]:
+        """Each hit that is in the prompt, after its message and its offset, in that order."""
         given = {memory.id: memory for memory in shelf.given}
-        for hit in self.case.returned:
-            if hit.search.id == shelf.operation.id and hit.use and hit.hit.id in given:
-                yield hit.use.message, hit.use.start, given[hit.hit.id]
+        mine = (hit for hit in self.case.returned if hit.search.id == shelf.operation.id and hit.hit.id in given)
+        placed = ((hit.use.message, hit.use.start, given[hit.hit.id]) for hit in mine if hit.use)
+        return sorted(placed, key=lambda place: place[:2])
 
     def _listing(self, shelf: Shelf, most: int | None) -> Listing:
-        placed, shown, messages = (
-            sorted(self._placed(shelf), key=lambda p: p[:2]),
-            self.shown(shelf),
-            self.case.call.messages,
-        )
+        placed, shown, messages = self._placed(shelf), self.shown(shelf), self.case.call.messages
         if not placed:
             return Listing(0, first_layout(messages[0].text), _ORDERS[0], most)
         texts = [memory.text for memory in shown]

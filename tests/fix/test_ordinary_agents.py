@@ -64,7 +64,8 @@ def test_a_threshold_on_distances_is_not_lowered_since_that_would_hide_every_hit
     assert tried(agent, '[[search]]\nbackend = "qdrant"\nthreshold = 0\n')["status"] == "unverified"
 
 
-def test_an_agent_that_labels_what_it_stores_keeps_the_facts_that_are_extracted_again(tmp_path):
+@pytest.mark.parametrize(("things", "status", "broken"), [(FACTS, "verified", 0), (HARD, "rejected", 2)])
+def test_an_agent_that_labels_what_it_stores_loses_the_facts_that_a_patch_drops(tmp_path, things, status, broken):
     agent = Agent(tmp_path, hits=10)
     for said in (("dog", "boat", "choir"), ("street", "dentist", "cat")):
         reply = agent.chat("ada", ("system", EXTRACTING), ("user", " ".join(map(fact, said))))
@@ -72,10 +73,16 @@ def test_an_agent_that_labels_what_it_stores_keeps_the_facts_that_are_extracted_
             agent.store("ada", f"Note: {note}")
     for thing in FACTS:
         agent.ask("ada", thing)
+    extract = agent.model.extract
+    agent.model.extract = lambda prompt: (
+        json.dumps({"facts": [fact(t) for t in things if fact(t) in prompt]})
+        if "Be kind" in prompt
+        else extract(prompt)
+    )
 
-    report = tried(agent.save(), '[[prompt]]\nwhen = "Extract facts"\nappend = "Keep every fact."\n')
+    report = tried(agent.save(), '[[prompt]]\nwhen = "Extract facts"\nappend = "Be kind."\n')
 
-    assert (report["status"], report["held_out"]["fixed"], report["held_out"]["broken"]) == ("verified", 4, 0)
+    assert (report["status"], report["held_out"]["fixed"], report["held_out"]["broken"]) == (status, 4, broken)
 
 
 def test_a_new_memory_is_not_found_in_a_collection_that_the_extractor_never_writes_to(tmp_path):
@@ -210,3 +217,32 @@ def test_a_malformed_address_is_a_clear_error_and_a_dry_run_writes_nothing(tmp_p
 
     assert (done.exit_code, "--memory-endpoint" in done.stderr) == (2, True)
     assert (dry.exit_code, agent.patch.exists()) == (0, False)
+
+
+def test_how_two_searches_with_a_common_hit_are_merged_is_owned_up_to_as_a_guess(tmp_path):
+    class Twice(Agent):
+        def search(self, user, text):
+            return super().search(user, text) + super().search(
+                user, f"{text} Any name or nickname that was ever given to it will do."
+            )
+
+    agent = Twice(tmp_path)
+    for thing in HARD:
+        for note in (f"{fact(thing)} {AFTERTHOUGHT}", f"I called about my {thing} today.", f"Fed my {thing} early."):
+            agent.store("ada", note)
+    for thing in HARD:
+        agent.ask("ada", thing)
+
+    report = tried(agent.save(), MORE_HITS)
+
+    assert any("merges" in caveat for caveat in report["caveats"])
+
+
+def test_marking_a_patch_keeps_its_comments(tmp_path):
+    agent = crowded(tmp_path)
+
+    for _ in range(2):
+        tried(agent, agent.patch.read_text() if agent.patch.exists() else f"# Why.\n{MORE_HITS}# Five is plenty.\n")
+
+    assert (read_patch(agent.patch).verified, read_patch(agent.patch).held_out.fixed) == (True, 4)
+    assert all(comment in agent.patch.read_text() for comment in ("# Why.", "# Five is plenty."))
