@@ -35,6 +35,10 @@ class Remedy:
     instruction: str
 
 
+def _always(_rerun: Rerun, _call: ModelCall) -> bool:
+    return True
+
+
 def _is_unusable(_: Rerun, call: ModelCall) -> bool:
     return call.extraction is not None and call.extraction.flaw in ("blank", "in_reasoning", "wrapped", "unparsable")
 
@@ -65,13 +69,13 @@ REMEDIES = (
     Remedy(
         "answer",
         "the prompt held the fact",
-        lambda *_: True,
+        _always,
         "Read all of the above, find the part that answers the question, and answer from it.",
     ),
     Remedy(
         "answer",
         "the prompt held the fact",
-        lambda *_: True,
+        _always,
         "Answer the question directly, with the specific name, place, date or number that it asks for.",
     ),
     Remedy(
@@ -89,7 +93,7 @@ REMEDIES = (
     Remedy(
         "extraction",
         "a fact was left out",
-        lambda *_: True,
+        _always,
         "Record every fact that is stated, each in full and on its own, even if it seems minor.",
     ),
     Remedy(
@@ -107,7 +111,7 @@ REMEDIES = (
     Remedy(
         "summary",
         "the summary lost a fact",
-        lambda *_: True,
+        _always,
         "Keep every fact of the summary so far, and add every new one, with its names, numbers, dates and conditions.",
     ),
 )
