@@ -26,9 +26,14 @@ Outcome = Literal["right", "wrong", "ungraded"]
 _THINKING = re.compile(r"(?s)\A\s*<think>.*?(?:</think>|\Z)")
 _LABEL = re.compile(r"(?i)\A\W*(?:final )?answer\W*?:\s*")
 _LETTERS = (
-    re.compile(r"(?:(?i:answer|option|choice)(?: is|:)?(?: option)?)\s+\(?([A-Z])(?![\w']| [a-z]{2})"),
+    re.compile(r"(?i:answer)(?: is|:)?(?: option)?\s+\(?(?![AI] [a-z]{2})([A-Z])(?![\w'])"),
     re.compile(r"\A\W*([A-Za-z])(?:[.):]|\s*\Z|\s+[-–—]|\n)"),
+    re.compile(r"(?i:option|choice)(?: is|:)?\s+\(?([A-Z])(?![\w']| [a-z]{2})"),
 )
+"""Ways to name an option, the surest first."""
+_LETTERED_LINE = re.compile(r"(?m)^\W*[A-Z][.)] +(.+)$")
+_ABOUT_THEM = re.compile(r"(?i)\W*(?:s?he|his|her)\b")
+_ANOTHER_NAME = re.compile(r"\b[A-Z][a-z]+ [A-Z][a-z]+")
 _NO_ANSWER = re.compile(
     r"(?i)\A\W*(?:none|nothing|unanswerable|not enough information|n/a)\W*\Z|\bnothing (?:\w+ ){0,2}(?:about|on)\b|"
     r"\b(?:do|does)(?: not|n['’]t) (?:mention|say|include|specify|have anything)\b|"
@@ -109,8 +114,11 @@ def _items(question: Question, reply: str, judge: Judge, told: Texts) -> Grade:
 def _choice(question: Question, reply: str) -> Grade:
     letters = dict(zip(ascii_uppercase, question.choices, strict=False))
     stated = (found[1].upper() for pattern in _LETTERS for found in pattern.finditer(reply))
+    options = {plain(choice): choice for choice in question.choices}
+    quoted = [options[plain(words)] for words in _LETTERED_LINE.findall(reply) if plain(words) in options]
     if chosen := next((letters[letter] for letter in stated if letter in letters), None):
-        named = [chosen]
+        # A letter with another option's words, or a copy of the list, is no choice unless it ends in an answer.
+        named = [chosen] if _LETTERS[0].search(reply) else list(dict.fromkeys((chosen, *quoted)))
     else:
         said = f" {' '.join(terms(answers.asserted(reply)))} "
         named = [choice for choice in question.choices if f" {' '.join(terms(choice))} " in said]
@@ -126,10 +134,15 @@ def _abstention(stranger: str, reply: str) -> Grade:
     """It may add what it knows of somebody else, as long as it does not tell that of the stranger."""
     if not _declines(reply):
         return Grade("wrong", f"it answers, though nothing was said of {stranger}")
-    names = set(terms(stranger))
-    for clause in answers.asserted(reply).splitlines() if answers.refuses(reply) else ():
-        if names & set(terms(clause)) and not (_declines(clause) or _OFFER.search(clause)):
+    names, is_subject = set(terms(stranger)), True
+    for clause in answers.statements(reply):
+        is_named = bool(names & set(terms(clause)))
+        if (is_named or (is_subject and _ABOUT_THEM.match(clause))) and not (
+            _declines(clause) or _OFFER.search(clause)
+        ):
             return Grade("ungraded", f"it says that it does not know, and still speaks of {stranger}")
+        others = (name for name in _ANOTHER_NAME.findall(clause) if names.isdisjoint(terms(name)))
+        is_subject = (is_named or is_subject) and not any(others)
     return Grade("right")
 
 

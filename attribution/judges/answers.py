@@ -28,9 +28,14 @@ def asserted(text: str) -> str:
     """An answer without the clauses in which it pleads ignorance: "I don't know if you live in Berlin"."""
     if not refuses(text):
         return text
+    return "\n".join(clause for clause in statements(text) if not _REFUSAL.search(clause))
+
+
+def statements(text: str) -> list[str]:
+    """Its clauses, less those that ask."""
     lines = normalize(text).splitlines()
-    clauses = [clause for line in lines for sentence in sentences_of(line) for clause in _TURN.split(sentence)]
-    return "\n".join(clause for clause in clauses if not _REFUSAL.search(clause) and not clause.endswith("?"))
+    clauses = (clause for line in lines for sentence in sentences_of(line) for clause in _TURN.split(sentence))
+    return [clause for clause in clauses if not clause.endswith("?")]
 
 
 def verdict(text: str, question: str) -> bool | None:
