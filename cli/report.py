@@ -124,6 +124,8 @@ def _open(named: Sequence[tuple[Path, str | None]], stack: ExitStack) -> list[_S
 def _flags(settings: Settings, user: str | None) -> tuple[str, ...]:
     """With these, the next command reaches the same verdicts. The judge's address may hold a key, so it is left out."""
     judge = () if settings.judge == "local" else ("--judge", settings.judge)
+    if judge and settings.judge_model:
+        judge += ("--judge-model", settings.judge_model)
     return (*(("--user", user) if user else ()), *judge)
 
 

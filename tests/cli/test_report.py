@@ -4,6 +4,8 @@ import shlex
 import pytest
 from click.testing import CliRunner
 from memtap.cli.main import cli
+from memtap.cli.report import _flags
+from memtap.cli.settings import Settings
 from memtap.model import Feedback
 from memtap.store import Recording
 from playwright.sync_api import expect
@@ -96,6 +98,11 @@ def test_recordings_are_compared_on_cases_that_are_read_once(traffic, db, tmp_pa
     result = CliRunner().invoke(cli, ["report", f"--db={db}", f"--compare={other}", "--cases=-", "--json"], CASES)
     systems = [(s["recording"], s["library"], s["failures"], s["right"]) for s in json.loads(result.stdout)["systems"]]
     assert systems == [(str(db), "own extractor", 3, 0), (str(other), None, 0, 3)]
+
+
+def test_the_next_commands_name_the_same_judge_but_not_its_address():
+    settings = Settings(judge="model", judge_model="large", judge_endpoint="https://judge.test/v1?key=secret")
+    assert _flags(settings, None) == ("--judge", "model", "--judge-model", "large")
 
 
 def test_a_bad_row_spoils_no_other(traffic, db, cases, tmp_path):
