@@ -80,7 +80,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     show_default=True,
     help="For each model call.",
 )
-@click.option("--restart", is_flag=True, help="Drop the results of an earlier run on this --db.")
+@click.option("--restart", is_flag=True, help="Drop the earlier results of the systems that are named.")
 @click.option("--dry-run", is_flag=True, help="Show the size of the run, and send nothing.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before the run.")
 @json_option
@@ -109,19 +109,23 @@ def stress(
     from ..stress.run import run, work_left
 
     plan, least = _plan(**flags), _share(fail_under)
-    _check_outputs(settings.db, flags["data"], html, cases_out)
+    _check_outputs(settings.db, _inputs(plan, flags["data"]), html, cases_out)
     ledger = Ledger(settings.db)
+    is_shared = ledger.db.exists() and not ledger.is_begun
+    restarted = [system.name for system in plan.systems] if restart else []
     if restart:
-        ledger.forget()
+        ledger.forget(restarted)
     ledger.check(plan.settings())
     with open_judge(settings) as judge:
         size = _size(plan, ledger)
+        if is_shared:
+            _tell(f"The run will be added to the recording {ledger.db}. To keep it apart, give another --db.")
         if dry_run:
             return print_json(size) if as_json else None
-        if size["questions_left"] and not yes:
-            _ask_first(plan)
+        if size["questions_left"] and not yes and (is_shared or not _is_harmless(plan)):
+            _ask_first()
         try:
-            with ledger.held(plan.settings(), restart=restart):
+            with ledger.held(plan.settings(), restart=restarted):
                 problems: list[str] = []
                 if (left := work_left(plan, ledger)).questions:
                     with progress_bar("Stressing", sum(left)) as advance:
@@ -264,17 +268,26 @@ def _share(text: str | None) -> float | None:
     return share
 
 
-def _check_outputs(db: Path, data: Sequence[Path], *outputs: Path | None) -> None:
+def _inputs(plan: Plan, data: Sequence[Path]) -> list[Path]:
+    from ..stress.published import files_in
+
+    files = (file for path in map(Path.expanduser, data) for file in (files_in(path) if path.is_dir() else [path]))
+    return [*files, *filter(None, (system.file() for system in plan.systems))]
+
+
+def _check_outputs(db: Path, inputs: Sequence[Path], *outputs: Path | None) -> None:
     """Now, and not after an hour's run."""
     from ..export.files import protect_recording
 
     if db.is_dir():
         raise InputError(f"{db} is a folder. Give --db the path of a file.")
-    taken = {path.resolve() for path in data}
+    taken = {path.resolve() for path in inputs}
     for path in (db, *filter(None, outputs)):
         if not path.parent.is_dir():
             raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist. Create it first.")
     for path in filter(None, outputs):
+        if str(path) == "-":
+            raise InputError("--html and --cases-out need a file's name. For standard output, use --json.")
         protect_recording(path, db)
         if path.resolve() in taken or Path(f"{db}.stress").resolve() in path.resolve().parents:
             raise InputError(f"{path} is another file of this run. Choose another name.")
@@ -304,8 +317,6 @@ def _size(plan: Plan, ledger: Ledger) -> dict[str, Any]:
         f"To do: {counted(left.conversations, 'conversation')} to store, with whatever calls the systems make, and "
         f"{counted(left.questions, 'question')} to answer.{done * (left.questions < questions)}"
     )
-    if ledger.db.exists() and not ledger.folder.exists():
-        _tell(f"The run will be added to the recording {ledger.db}. To keep it apart, give another --db.")
     return {
         "systems": [system.name for system in plan.systems],
         "tasks": tasks,
@@ -316,15 +327,17 @@ def _size(plan: Plan, ledger: Ledger) -> dict[str, Any]:
     }
 
 
-def _ask_first(plan: Plan) -> None:
+def _is_harmless(plan: Plan) -> bool:
     """With only the stand-in and embedded stores of ours, there is nothing to pay for and nothing to touch."""
     from ..stress.plan import STAND_IN
 
     scripted = all(model.endpoint == STAND_IN for model in plan.models.values())
-    if scripted and all(system.adapter and not system.target for system in plan.systems):
-        return
+    return scripted and all(system.adapter and not system.target for system in plan.systems)
+
+
+def _ask_first() -> None:
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
-        raise InputError("Nothing was sent. Add --yes to accept a run of this size.")
+        raise InputError("Nothing was sent. Add --yes to accept this run.")
     if not click.confirm("Run?", err=True):
         raise InputError("Nothing was sent.")
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 import asyncio
 import inspect
 import os
+import re
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from queue import SimpleQueue
@@ -27,7 +28,8 @@ from .systems.registry import METHODS
 
 _TEXT_FIELDS = ("memory", "text", "content", "page_content", "document", "data")
 _LIST_FIELDS = ("results", "memories")
-_LIMITS = ("k", "top_k", "limit", "n")
+_LIMIT = re.compile(r"[kn]|top_?[kn]|limit|count|(?:n|num|max)_(?:results|memories|items|hits|docs)")
+_CONVERSATION = re.compile(r"conv\w*|(?:\w+_)?history|messages|context")
 _CHANNEL = "_memtap_hook.channel"
 """Under this name the hook's sitecustomize has loaded it."""
 _GRACE_SECONDS = 3.0
@@ -124,16 +126,21 @@ class _Host:
         rest = [p for p in list(inspect.signature(method).parameters.values())[1:] if p.kind != p.VAR_KEYWORD]
         if any(p.kind in (p.VAR_POSITIONAL, p.POSITIONAL_ONLY) for p in rest):
             return self._call(method, query, [], k)
-        names = [p.name for p in rest]
-        others = [name for name in names if not name.startswith(("conv", "history", "messages", "context"))]
-        limit = [name for name in names if name in _LIMITS] or [name for name in names[:2] if name in others][-1:]
-        conversation = [p.name for p in rest if p.name not in limit and (p.name not in others or p.default is p.empty)]
-        named: dict[str, object] = {name: [] for name in conversation[:1]}
-        return self._call(method, query, **named, **dict.fromkeys(limit[:1], k))
+        return self._call(method, query, **_by_name(rest, k))
 
     def _call(self, method: Callable[..., object], *arguments: object, **named: object) -> object:
         result = method(*arguments, **named)
         return self._loop.run_until_complete(result) if inspect.isawaitable(result) else result
+
+
+def _by_name(parameters: Sequence[inspect.Parameter], k: int) -> dict[str, object]:
+    """A parameter of unknown name keeps its default. One with none is taken by its place: k last, as in MemFail."""
+    limit = next((p.name for p in parameters if _LIMIT.fullmatch(p.name)), None)
+    conversation = next((p.name for p in parameters if _CONVERSATION.fullmatch(p.name)), None)
+    needed = [p.name for p in parameters if p.default is p.empty and p.name not in (limit, conversation)]
+    limit = limit or (needed.pop() if needed else None)
+    conversation = conversation or (needed.pop() if needed else None)
+    return {name: value for name, value in ((conversation, list[object]()), (limit, k)) if name}
 
 
 def texts(found: object) -> tuple[str, ...]:

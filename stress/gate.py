@@ -28,6 +28,7 @@ from ..text import shorten
 from .ledger import Tokens
 from .plan import Model
 from .systems import Conversation
+from .worker import SystemFailure
 
 CHAT = "/chat/completions"
 LISTENER = "listener"
@@ -38,6 +39,7 @@ _JUNK_WAITS = (1.0,)
 _ABOUT_THE_REQUEST = (400, 413, 422)
 _TOO_LONG = re.compile(r"(?i)context[ _-]?(?:length|window|size)|too (?:long|large|many tokens)|maximum.{0,30}tokens")
 _CHARACTERS_PER_TOKEN = 4
+_WHICH_KEY = "It must use setup.llm.key, or OPENAI_API_KEY."
 _OF_ONE_HOP = ("host", "connection", "content-length", "accept-encoding", "transfer-encoding")
 
 
@@ -65,22 +67,30 @@ class Gate:
         self._client = httpx.Client(trust_env=False, timeout=timeout, verify=False)
         self._lock = threading.Lock()
         self._tokens, self._failures = Tokens(), dict[str, Outage]()
+        self._met_another_key = False
 
     def close(self) -> None:
         for each in (self._client, *self._transports.values()):
             each.close()
 
     @contextmanager
-    def watching(self) -> Generator[None]:
-        """Around one call to a system. An outage inside it is raised, whatever the system made of it."""
-        self._failures.clear()
+    def watching(self, system: str) -> Generator[None]:
+        """Around one call to a system. An outage inside it, or since the last, is raised whatever the system did."""
         try:
             yield
         except MemtapError:
-            if not self._failures:
-                raise
-        if self._failures:
-            raise next(iter(self._failures.values()))
+            self._raise_failure(system)
+            raise
+        self._raise_failure(system)
+
+    def _raise_failure(self, system: str) -> None:
+        if self._met_another_key:
+            self._met_another_key = False
+            raise SystemFailure(f"{system} called its model with a key of its own. {_WHICH_KEY}")
+        with self._lock:
+            outages, self._failures = list(self._failures.values()), {}
+        if outages:
+            raise outages[0]
 
     def take_tokens(self) -> Tokens:
         with self._lock:
@@ -101,15 +111,13 @@ class Gate:
             yield models, server and stack.enter_context(serving(lambda request: self._server_call(server, request)))
 
     def _model_call(self, request: Request) -> Response:
-        if not secrets.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {self.key}".encode()):
-            self._failures["key"] = Outage(
-                "The system called its model with a key of its own. It must use setup.llm.key, or OPENAI_API_KEY."
-            )
-            return error_response(401, str(self._failures["key"]))
         path = request.path.removeprefix("/v1")
         route = "embedding" if path == "/embeddings" else "memory"
         if request.method != "POST" or route not in self._models or not re.fullmatch(r"(/\w+)+", path):
             return error_response(404, f"memtap stress does not pass on {request.method} {request.path}.")
+        if not secrets.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {self.key}".encode()):
+            self._met_another_key = True
+            return error_response(401, _WHICH_KEY)
         earlier = self._failures.get(route)
         try:
             # A client's own retries would only repeat the waits that were already sat through.
@@ -117,12 +125,21 @@ class Gate:
                 raise earlier
             body = self._post(route, path, request.body)
         except MemtapError as error:
-            self._failures[route] = outage = error if isinstance(error, Outage) else Outage(str(error))
+            outage = error if isinstance(error, Outage) else Outage(str(error))
+            with self._lock:
+                self._forgive_request(route)
+                self._failures.setdefault(route, outage)
             response = error_response(outage.status or 503, str(outage))
             response.headers["x-should-retry"] = "false"
             return response
-        self._failures.pop(route, None)  # The library asked again in another way, as without `response_format`.
+        with self._lock:
+            self._forgive_request(route)
         return Response(body, content_type="application/json" if body.lstrip()[:1] == b"{" else "text/event-stream")
+
+    def _forgive_request(self, route: str) -> None:
+        """A library may put a refused request in another way, as without `response_format`. Any other outage stays."""
+        if (earlier := self._failures.get(route)) and earlier.status in _ABOUT_THE_REQUEST:
+            del self._failures[route]
 
     @property
     def _signature(self) -> dict[str, str]:
@@ -166,8 +183,9 @@ class Gate:
         try:
             response = self._client.request(request.method, url, headers=headers, content=request.body)
         except httpx.HTTPError:
-            self._failures[route] = Outage(f"The system's server did not answer within {self._timeout:g} seconds.")
-            return error_response(504, str(self._failures[route]))
+            late = f"The system's server did not answer within {self._timeout:g} seconds."
+            self._failures[route] = Outage(late)
+            return error_response(504, late)
         if (status := response.status_code) in (401, 403, 408, 429) or status >= 500:
             what = "could not be reached" if "x-memtap-error" in response.headers else f"answered with status {status}"
             self._failures[route] = Outage(f"The system's server {what}. Check it, its address and its key.")

@@ -6,7 +6,7 @@ import fcntl
 import os
 import shutil
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,6 +39,12 @@ class Tokens(Value, frozen=True):
 
 class Settled(Value, frozen=True, tag="settings"):
     settings: dict[str, str]
+
+
+class Dropped(Value, frozen=True, tag="dropped"):
+    """All that these systems did before is void."""
+
+    systems: tuple[str, ...]
 
 
 class Step(Value, frozen=True):
@@ -86,6 +92,8 @@ class Answered(Step, frozen=True, tag="answered"):
     reply: str = ""
     refusal: str | None = None
     """Why the endpoint would not take the prompt."""
+    thought: bool = False
+    """The system called its own model to search."""
 
 
 class Traced(Value, frozen=True, tag="traced"):
@@ -94,7 +102,7 @@ class Traced(Value, frozen=True, tag="traced"):
     trace: Trace
 
 
-Entry = Settled | Traced | Opened | Filed | Begun | Told | Listed | Answered
+Entry = Settled | Dropped | Traced | Opened | Filed | Begun | Told | Listed | Answered
 
 
 @dataclass
@@ -113,6 +121,8 @@ class Progress:
         default_factory=dict[tuple[int, int | None], tuple[Answered, tuple[str, ...]]]
     )
     """By question and k, each with the listing of the store that gave it."""
+    models: set[str] = field(default_factory=set[str])
+    """The parts of those that have been used, by this store or by one that it replaced."""
 
     def take(self, step: Step) -> None:
         match step:
@@ -125,12 +135,18 @@ class Progress:
                 self.in_doubt_since, self.first_at = step.at, self.first_at or step.at
             case Told():
                 self.told, self.in_doubt_since, self.tokens = self.told + 1, None, self.tokens + step.tokens
+                self._used(memory=step.tokens.chat, embedding=step.tokens.embedding)
             case Listed():
                 self.listing, self.tokens = step.memories, self.tokens + step.tokens
+                self._used(memory=step.tokens.chat, embedding=step.tokens.embedding)
             case Answered():
                 self.answers[step.question, step.k] = step, self.listing or ()
+                self._used(answering=True, memory=step.thought, embedding=step.tokens.embedding)
             case _:
                 pass
+
+    def _used(self, **parts: int) -> None:
+        self.models.update(part for part, amount in parts.items() if amount)
 
 
 def store_key(system: Choice, group: Group) -> str:
@@ -142,7 +158,7 @@ class Ledger:
 
     def __init__(self, db: Path) -> None:
         self.db, self.folder = db, db.absolute().with_name(f"{db.name}.stress")
-        self._path = self.folder / "ledger.jsonl"
+        self.stores, self._path = self.folder / "stores", self.folder / "ledger.jsonl"
         self._file: BinaryIO | None = None
         self._read()
 
@@ -150,7 +166,7 @@ class Ledger:
         """The length of the whole lines. A kill may have cut the last one short."""
         self.settings: dict[str, str] = {}
         self.traces: dict[str, Trace] = {}
-        self._stores: dict[str, Progress] = {}
+        self._progress: dict[str, Progress] = {}
         try:
             data = self._path.read_bytes() if self._path.exists() else b""
             whole = data[: data.rfind(b"\n") + 1]
@@ -165,42 +181,51 @@ class Ledger:
     def _take(self, entry: Entry) -> None:
         if isinstance(entry, Settled):
             self.settings |= entry.settings
+        elif isinstance(entry, Dropped):
+            self._progress = {key: its for key, its in self._progress.items() if key.split("/")[0] not in entry.systems}
         elif isinstance(entry, Traced):
             self.traces[entry.key] = entry.trace
         else:
-            self._stores.setdefault(entry.store, Progress()).take(entry)
+            self._progress.setdefault(entry.store, Progress()).take(entry)
 
     def progress(self, system: Choice, group: Group) -> Progress:
-        return self._stores.setdefault(store_key(system, group), Progress())
+        return self._progress.setdefault(store_key(system, group), Progress())
 
-    def forget(self) -> None:
-        """In memory only: how things will stand after a restart."""
-        self.settings, self._stores = {}, {}
+    @property
+    def is_begun(self) -> bool:
+        return any(progress.opened for progress in self._progress.values())
+
+    def forget(self, systems: Sequence[str]) -> Dropped:
+        """In memory only: how things stand after a restart. Without its recording, no system's work is of use."""
+        lost = () if self.db.exists() else (key.split("/")[0] for key in self._progress)
+        self._take(dropped := Dropped(tuple(dict.fromkeys((*systems, *lost)))))
+        return dropped
 
     def check(self, settings: Mapping[str, str]) -> None:
-        way_out = "Give another --db, or add --restart to drop the earlier results."
-        if any(progress.opened for progress in self._stores.values()) and not self.db.exists():
-            raise InputError(f"{self.folder} holds an earlier run, but its recording {self.db} is gone. {way_out}")
-        for name in self._relied_on():
+        if self.is_begun and not self.db.exists():
+            raise InputError(
+                f"{self.folder} holds an earlier run, but its recording {self.db} is gone. "
+                "Give another --db, or add --restart to drop the earlier results."
+            )
+        for system, name in self._relied_on():
             if (value := settings.get(name)) not in (None, self.settings.get(name, value)):
                 raise InputError(
-                    f"{self.db} holds a run in which {name} was {self.settings[name]}. Now it is {value}, "
-                    f"and the two cannot be mixed. {way_out}"
+                    f"{self.db} holds a run of {system} in which {name} was {self.settings[name]}. Now it is {value}, "
+                    f"and the two cannot be mixed. Give another --db, or run {system} with --restart, which drops the "
+                    "results of every system that the command names."
                 )
 
-    def _relied_on(self) -> Iterator[str]:
-        """The settings that finished work depends on. Any other may be corrected, such as a misspelt model's name."""
-        for key, progress in self._stores.items():
+    def _relied_on(self) -> Iterator[tuple[str, str]]:
+        """Each system's settings that finished work depends on. Any other, such as a misspelt name, may be mended."""
+        for key, progress in self._progress.items():
             if progress.told or progress.answers:
                 system, task, _ = key.split("/")
-                yield from (f"the system {system}", f"the task {task}")
-                spent = {"memory": progress.tokens.chat, "embedding": progress.tokens.embedding}
-                yield from (
-                    f"the {part} model" for part, used in (spent | {"answering": len(progress.answers)}).items() if used
-                )
+                models = (f"the {part} model" for part in sorted(progress.models))
+                yield from ((system, name) for name in (f"the system {system}", f"the task {task}", *models))
 
     @contextmanager
-    def held(self, settings: Mapping[str, str], *, restart: bool = False) -> Generator[None]:
+    def held(self, settings: Mapping[str, str], *, restart: Sequence[str] = ()) -> Generator[None]:
+        """The systems in `restart` lose their results, unless the settings are refused even so."""
         try:
             self.folder.mkdir(mode=0o700, exist_ok=True)
             file = self._path.open("ab", buffering=0)
@@ -208,18 +233,25 @@ class Ledger:
             raise InputError(f"Cannot write in {self.folder}: {error.strerror}. Give another --db.") from None
         with file:
             self._lock(file)
-            if restart:
-                file.truncate(0)
-                shutil.rmtree(self.folder / "stores", ignore_errors=True)
             file.truncate(self._read())
+            dropped = self.forget(restart) if restart else None
             self.check(settings)
             self._file = file
             try:
+                if dropped:
+                    self.add(dropped)
+                    self._delete_unused_stores()
                 if not settings.items() <= self.settings.items():
                     self.add(Settled(dict(settings)))
                 yield
             finally:
                 self._file = None
+
+    def _delete_unused_stores(self) -> None:
+        used = {progress.opened.name for progress in self._progress.values() if progress.opened}
+        for folder in self.stores.glob("stress-*"):
+            if folder.name not in used:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def _lock(self, file: BinaryIO) -> None:
         deadline = time.monotonic() + _LOCK_SECONDS

@@ -17,8 +17,8 @@ from typing import TypeVar
 
 import msgspec
 
-from ..cli.files import decode, with_line_feeds
 from ..errors import InputError
+from ..files import decode, with_line_feeds
 from ..text import plain, shorten
 from .tasks import TASKS, Coexisting, Conditional, LongHop, Persona, Query, Row, Task
 
@@ -136,13 +136,18 @@ def read_published(paths: Iterable[Path]) -> dict[Task, list[Row]]:
     return {task: list(found[task]) for task in TASKS if task in found}
 
 
-def _read_folder(folder: Path) -> list[tuple[Task, list[Row]]]:
-    found: list[tuple[Task, list[Row]]] = []
+def files_in(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.rglob("*")):
         hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
         if path.suffix.lower() in _SUFFIXES and path.is_file() and not hidden:
-            with suppress(_Unknown):
-                found.append(read_file(path))
+            yield path
+
+
+def _read_folder(folder: Path) -> list[tuple[Task, list[Row]]]:
+    found: list[tuple[Task, list[Row]]] = []
+    for path in files_in(folder):
+        with suppress(_Unknown):
+            found.append(read_file(path))
     if not found:
         raise InputError(f"{folder} holds no CSV file with the columns of a MemFail data set. Check --data.")
     return found

@@ -155,9 +155,11 @@ def _answers(plan: Plan, ledger: Ledger, graph: Graph, judge: Judge, judge_model
                 else grade(question, answered.reply, judge, told)
             )
             key = f"{answered.started_at} {graded.missing} {judge.name} {judge_model} {__version__}"
-            if graded.outcome == "wrong" and key not in ledger.traces:
-                ledger.add(Traced(key, trace(graph, question, graded, answered, group.told, listing, judge)))
-            found = ledger.traces[key] if graded.outcome == "wrong" else None
+            found = ledger.traces.get(key) if graded.outcome == "wrong" else None
+            if graded.outcome == "wrong" and found is None:
+                found = trace(graph, question, graded, answered, group.told, listing, judge)
+                if call:  # A graph that lags behind its journal may have the answer next time.
+                    ledger.add(Traced(key, found))
             yield Answer(
                 system.name,
                 group.task,
@@ -216,14 +218,16 @@ def _misses(scores: Sequence[Score], least: float) -> Iterator[str]:
 def _notes(plan: Plan, ledger: Ledger, answers: Sequence[Answer]) -> Iterator[str]:
     for system in plan.systems:
         stores = [ledger.progress(system, group) for group in plan.groups]
-        asked = [answered.tokens for store in stores for answered, _ in store.answers.values()]
-        tokens = sum([*(store.tokens for store in stores), *asked], Tokens())
+        asked = [answered for store in stores for answered, _ in store.answers.values()]
+        tokens = sum((each.tokens for each in (*stores, *asked)), Tokens())
         own = [answer for answer in answers if answer.system == system.name]
         if found := max((store.opened.found for store in stores if store.opened), default=0):
             yield (
                 f"{system.name} began a store with {counted(found, 'memory', 'memories')} already in it, which may "
                 "answer a question or contradict it. Take `setup` in its constructor, and keep its data by setup.user."
             )
+        if asked and not any(answered.memories for answered in asked):
+            yield f"{system.name} gave no memory for any question. Check what its retrieve_memories returns."
         if tokens.unreadable:
             yield (
                 f"{system.name} asked its model for JSON, and {counted(tokens.unreadable, 'reply', 'replies')} held "

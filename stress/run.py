@@ -176,7 +176,7 @@ class _Lane:
             variables = environment(self._system, self._llm, self._reports, folder / "mem0")
             patience = _PATIENCE * max(self._plan.timeout, 60)
             self._worker = Worker(name, variables, folder / f"{name}.log", self._ledger.lock, patience)
-        with self._gate.watching():
+        with self._gate.watching(self._system.name):
             return self._worker.ask(replace(request, user=self._gate.user) if isinstance(request, Call) else request)
 
     def play(self, group: Group) -> None:
@@ -202,20 +202,20 @@ class _Lane:
 
     def _answer(self, key: str, number: int, question: Question, k: int | None) -> Answered:
         memories = self._ask(Call("retrieve", question.text, k or max(self._plan.ks))).memories
-        started_at, reply, refusal = now(), "", None
+        searching, started_at, reply, refusal = self._gate.take_tokens(), now(), "", None
         try:
             reply = self._gate.chat("answering", prompt(question, memories))
         except Outage as outage:
             if not outage.too_long:
                 raise
             refusal = str(outage)
-        gate = self._gate
-        return Answered(key, number, k, gate.user, memories, started_at, now(), gate.take_tokens(), reply, refusal)
+        user, tokens = self._gate.user, searching + self._gate.take_tokens()
+        return Answered(key, number, k, user, memories, started_at, now(), tokens, reply, refusal, searching.chat > 0)
 
     # Stores
 
     def _open(self, name: str) -> Returned:
-        folder = self._ledger.folder / "stores" / name
+        folder = self._ledger.stores / name
         folder.mkdir(parents=True, exist_ok=True)
         return self._ask(Open(self._system, name, str(folder), self._llm, self._embedder, self._target))
 
@@ -245,7 +245,7 @@ class _Lane:
         held = self._ask(Call("list")).memories
         self._gate.take_tokens()
         why = None
-        if not held and progress.listing != ():
+        if not held:  # Even if it listed nothing before: a system may hold more than it lists.
             why = "it came back empty"
         elif progress.listing is not None:
             why = "it came back with fewer memories" if len(held) < len(progress.listing) else None

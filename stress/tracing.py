@@ -125,6 +125,8 @@ class _Listing:
         fact, quoted = Fact(sentence, without_options(question.text), sentence), f"“{shorten(sentence, 120)}”"
         if given := self._holds(fact, self._made_from(source, self.returned)):
             return "reasoning", "The system returned all that was needed, and the model still answered otherwise."
+        if self.returned and not self.memories:  # It holds more than it lists, so the listing proves nothing.
+            return "undetermined", ""
         listed = self._holds(fact, kept := self._made_from(source, self.memories))
         if listed and given is False:
             return "retrieval", f"The system lists {quoted}, and did not return it."

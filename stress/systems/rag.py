@@ -10,6 +10,7 @@ import uuid
 from typing import Any
 from urllib.parse import urlsplit
 
+from ...errors import InputError
 from .base import Conversation, Setup
 
 _PAGE = 250
@@ -21,6 +22,14 @@ def _records(conversation: Conversation) -> tuple[list[str], list[str]]:
     return [str(uuid.uuid5(uuid.NAMESPACE_OID, text)) for text in texts], texts
 
 
+def server_key(variable: str) -> str | None:
+    """A client quotes a header that it cannot send, and that would put the key in the log and in the results."""
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{variable} holds a character that no key has. Set it again.")
+    return key or None
+
+
 class ChromaRag:
     def __init__(self, setup: Setup) -> None:
         import chromadb
@@ -29,7 +38,7 @@ class ChromaRag:
         self._setup, self._owner = setup, {"user_id": setup.user}
         settings = Settings(anonymized_telemetry=False)
         if setup.target:
-            headers = {"x-chroma-token": key} if (key := os.environ.get("CHROMA_API_KEY")) else None
+            headers = {"x-chroma-token": key} if (key := server_key("CHROMA_API_KEY")) else None
             port = urlsplit(setup.target).port or 80
             client = chromadb.HttpClient(setup.target, port, headers=headers, settings=settings)
         else:
@@ -53,7 +62,7 @@ def qdrant(setup: Setup) -> Any:
     from qdrant_client import QdrantClient
 
     if setup.target:
-        return QdrantClient(setup.target, api_key=os.environ.get("QDRANT_API_KEY"), check_compatibility=False)
+        return QdrantClient(setup.target, api_key=server_key("QDRANT_API_KEY"), check_compatibility=False)
     return QdrantClient(path=str(setup.folder / "qdrant"))
 
 

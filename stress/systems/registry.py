@@ -64,12 +64,15 @@ class Choice(Value, frozen=True):
         if (adapter := self.adapter) and (missing := [name for name in adapter.imports if find_spec(name) is None]):
             raise InputError(f"{self.name} needs {', '.join(missing)}. Install it: pip install {adapter.install}")
 
-    def digest(self) -> str:
-        """Of the file that defines it, so that results do not outlive an edit. Nothing is imported to find it."""
+    def file(self) -> Path | None:
+        """The one that defines it. Nothing is imported to find it."""
         stems = [Path(folder, *self.source.split(".")) for folder in ("", *sys.path)]
         files = [Path(self.source), *(path for stem in stems for path in (stem / "__init__.py", Path(f"{stem}.py")))]
-        found = next((path for path in files if path.suffix == ".py" and os.access(path, os.R_OK)), None)
-        return hashlib.sha256(found.read_bytes()).hexdigest()[:12] if found else "unknown"
+        return next((path for path in files if path.suffix == ".py" and os.access(path, os.R_OK)), None)
+
+    def digest(self) -> str:
+        """Of its file, so that results do not outlive an edit."""
+        return hashlib.sha256(file.read_bytes()).hexdigest()[:12] if (file := self.file()) else "unknown"
 
     def load(self) -> type:
         module = _run_file(Path(self.source)) if self.source.endswith(".py") else import_module(self.source)

@@ -44,6 +44,25 @@ def test_nothing_is_called_or_written_before_all_is_named_and_agreed(stress, fla
     assert (server.calls, list(tmp_path.iterdir())) == ([], [])
 
 
+def test_a_recording_of_the_users_own_is_not_added_to_without_a_yes(stress, tmp_path):
+    (tmp_path / "memtap.db").write_bytes(b"theirs")
+    _, said = stress(tmp_path, *TRIAL, "--rows=1", status=2)
+    assert "will be added to the recording memtap.db" in said
+    assert "Add --yes" in said
+    assert [path.name for path in tmp_path.iterdir()] == ["memtap.db"]
+
+
+@pytest.mark.parametrize("output", ["--html=mine.py", "--cases-out=data/hops.csv", "--html=-"])
+def test_no_output_takes_the_place_of_an_input(stress, output, tmp_path):
+    (tmp_path / "mine.py").touch()
+    (tmp_path / "data").mkdir()
+    rows = "fact_1,graded_question,ground_truth_answer,choice_a,choice_b,correct_choice\nOdo naps.,What?,nap,nap,row,a"
+    (tmp_path / "data/hops.csv").write_text(rows)
+    flags = ["--system=mine.py:Mine", "--endpoint=stand-in", "--data=data", "--dry-run"]
+    assert "name" in stress(tmp_path, *flags, output, status=2)[1]
+    stress(tmp_path, *flags, "--html=data/page.html")
+
+
 def test_a_dry_run_gives_the_size_and_a_sweep_stores_once(stress, tmp_path):
     size, _ = stress(tmp_path, *TRIAL, "--system=rag-qdrant", "--task=persona", "--rows=2", "-k1,3", "--dry-run")
     assert (size["conversations_left"], size["questions_left"]) == (2 + 2, 6 + 2 * 6)
@@ -73,6 +92,10 @@ def test_a_system_gets_no_key_and_no_address_from_the_environment(monkeypatch, t
         "def retrieve_memories(self, query, top_k=9): return [{'memory': query}] * top_k",
         "def retrieve_memories(self, query, k=9, conversation=None): return [query] * k",
         "async def retrieve_memories(self, query, conversation, *, k): return {'results': [query] * k}",
+        "def retrieve_memories(self, query, threshold=0.5): return [query] * 2 * (threshold < 1)",
+        "def retrieve_memories(self, query, user_id=None, n_results=9): return [query] * n_results * (not user_id)",
+        "def retrieve_memories(self, question, how_many): return [question] * how_many",
+        "def retrieve_memories(self, question, chat, how_many): return [question] * how_many + chat",
         "def retrieve_memories(self, query): return f'{query}\\n{query}'",
     ],
 )
