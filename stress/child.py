@@ -115,6 +115,8 @@ class _Host:
             raise InputError(
                 f"Its constructor needs {', '.join(unknown)}. Name a class or function that needs nothing, or `setup`."
             )
+        if request.target and "setup" not in parameters:
+            raise InputError("To reach the server that was named, its constructor must take `setup`, for setup.target.")
         self._system = kind(**given) if "setup" in parameters else kind()
         if missing := [name for name in METHODS if not callable(getattr(self._system, name, None))]:
             raise InputError(f"It has no method {', '.join(missing)}.")

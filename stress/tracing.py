@@ -124,6 +124,10 @@ class _Listing:
         source = max((text for text in self.told if sentence in text), key=lambda text: len(content(text) & asked))
         fact, quoted = Fact(sentence, without_options(question.text), sentence), f"“{shorten(sentence, 120)}”"
         if given := self._holds(fact, self._made_from(source, self.returned)):
+            # The judge may pass a sentence that lacks only its last word, and there a chain has its answer.
+            option = content(question.expected) & content(sentence) if question.choices else frozenset[str]()
+            if option.difference(*map(content, self.returned)):
+                return "undetermined", ""
             return "reasoning", "The system returned all that was needed, and the model still answered otherwise."
         if self.returned and not self.memories:  # It holds more than it lists, so the listing proves nothing.
             return "undetermined", ""

@@ -13,13 +13,13 @@ from memtap.attribution.judges import LocalJudge
 from memtap.demo.loopback import Request, Response, serving
 from memtap.errors import InputError
 from memtap.stress import stand_in
-from memtap.stress.child import _Host
+from memtap.stress.child import Open, _Host
 from memtap.stress.gate import LISTENER, Gate, Outage
 from memtap.stress.ledger import Ledger
 from memtap.stress.plan import Model, Plan
 from memtap.stress.results import results
 from memtap.stress.run import _Lane, work_left
-from memtap.stress.systems import Choice, rag
+from memtap.stress.systems import Choice, Service, rag
 from memtap.stress.tasks import Group, Question
 from memtap.stress.tracing import _Listing
 from memtap.stress.worker import SystemFailure
@@ -111,6 +111,22 @@ def test_a_listing_that_is_empty_though_a_search_finds_something_blames_nothing(
     other = "Tam Roy drinks cider."
     assert _Listing([SAID, other], [], [other], LocalJudge()).trace(ALLERGY, [SAID]) is None
     assert _Listing([SAID, other], [other], [other], LocalJudge()).trace(ALLERGY, [SAID]).failure == "storage"
+
+
+def test_the_reader_is_not_blamed_if_no_memory_has_the_right_options_words():
+    said = "Ulises cannot iron a shirt without then wanting to dust the piano."
+    question = Question(
+        "Ulises irons a shirt. What next?", "dust the piano", (said,), choices=("dust the piano", "row")
+    )
+    cut = said.removesuffix("piano.")
+    assert _Listing([said], [cut], [cut], LocalJudge()).trace(question, [said]) is None
+    assert _Listing([said], [said], [said], LocalJudge()).trace(question, [said]).failure == "reasoning"
+
+
+def test_a_server_is_not_named_for_a_class_that_cannot_be_told_of_it():
+    service = Service("", "", "")
+    with pytest.raises(InputError, match=r"setup\.target"):
+        _Host().handle(Open(Choice("Counter", "collections", "Counter"), "u", "", service, service, "http://door"))
 
 
 def test_a_search_that_never_returns_anything_is_pointed_out(play):
