@@ -63,7 +63,7 @@ def record(agent: str, folder: Path, locomo: Path, names: tuple[str, ...], endpo
 
 @main.command()
 @_of_an_agent
-@click.option("--budget", default=240, help="Model calls.")
+@click.option("--budget", default=480, help="Model calls.")
 @click.option("--tolerate", default=40.0, help="Percent of the right answers that may break.")
 @click.option("--blind", metavar="SEED", type=int, help="Use no verdicts.")
 def search(
