@@ -165,6 +165,27 @@ class Gap(Value, frozen=True, tag="gap"):
         return Gap(started_at, ended_at, self.reason, self.dropped + other.dropped)
 
 
+class Omission(Value, frozen=True):
+    """Calls of one user that the journal once held, and that were removed on purpose."""
+
+    user: str | None
+    reason: Literal["pruned", "sampled", "forgotten"]
+    until: Micros
+    """When the last of them ended."""
+    calls: int
+
+
+class Hold(Value, frozen=True):
+    """An operation whose trace outlives the limits of retention."""
+
+    operation: str
+    reason: str
+    """`flagged`, or the id of the rule that found a fault in it."""
+    at: Micros
+    since: Micros
+    """From this moment up to the operation, all that its user said is kept too."""
+
+
 class Feedback(Value, frozen=True):
     """Somebody's word on an answer."""
 

@@ -13,6 +13,7 @@ import click
 
 from ..errors import InputError
 from ..proxy.routes import Route
+from .policy import policy_of, retention_options
 from .settings import Settings, with_settings
 
 if TYPE_CHECKING:
@@ -44,6 +45,9 @@ if TYPE_CHECKING:
 )
 @click.option("--patch", metavar="FILE", help="Change the requests that this patch names, on their way.")
 @click.option("--grace", metavar="SECONDS", help=f"Time for open calls on a stop.  [default: {Settings.grace:g}]")
+@retention_options
+@click.option("--kinds", metavar="KINDS", help="Record only these kinds of operation, separated by commas.")
+@click.option("--check-every", metavar="AGE", help="Run `check` this often, and log its findings.")
 @click.option("--json", "as_json", is_flag=True, help="Print the addresses as one line of JSON when ready.")
 @with_settings
 def serve(settings: Settings, as_json: bool, **flags: object) -> None:
@@ -64,7 +68,9 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     settings = settings.override(**flags)
     if flags["intercept_hosts"] and settings.intercept_port is None:
         raise InputError("--intercept-host has no effect without --intercept-port. Add --intercept-port 0.")
-    patch = patching.load(settings)
+    patch, policy = patching.load(settings), policy_of(settings)
+    settings.hand_down()
+    policy.hand_down()
     with listen(settings.host, settings.port, settings.ui_port, settings.routes, settings.intercept_port) as listeners:
         interception = prepare(listeners, settings.routes, settings.intercept_hosts, os.environ)
         # Opened here first, so that a bad database is one message and not a recorder that fails to start.

@@ -11,13 +11,16 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args
 
 import click
 
 from ..errors import InputError
+from ..model import Kind, Micros
 from ..proxy.hosts import Host, parse_host
 from ..proxy.routes import DEFAULT_ROUTES, MAX_PORT, Route, merge_routes, parse_route
+from ..recorder.policy import Kept
+from . import quantities
 from .files import decode
 
 Result = TypeVar("Result")
@@ -38,15 +41,50 @@ class Settings:
     judge_endpoint: str | None = None
     judge_model: str | None = None
     patch: Path | None = None
+    log_format: str = "text"
+
+    # Privacy
+    redact: tuple[str, ...] = ()
+    redact_patterns: tuple[tuple[str, str], ...] = ()
+    redaction_key_file: Path | None = None
+
+    # Encryption
+    encryption_key_file: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+
+    # Access
+    ui_host: str | None = None
+    """None for `host` under `serve`, and for loopback under `ui`."""
+
+    # Retention. None leaves it to the mode.
+    mode: str = "development"
+    max_age: Micros | None = None
+    max_size: int | None = None
+    keep: tuple[Kept, ...] | None = None
+    keep_for: Micros | None = None
+    sample: float | None = None
+    kinds: tuple[Kind, ...] | None = None
+    check_every: Micros | None = None
 
     def override(self, **flags: object) -> Settings:
         """These settings with a command's flags applied. A flag that was not given is None or empty."""
         settings = self
         for key, value in flags.items():
             if value is not None and value != ():
-                flag = "--" + key.replace("_", "-").removesuffix("s")
+                flag = "--" + (key if key == "kinds" else key.removesuffix("s")).replace("_", "-")
                 settings = _assign(settings, key, value, flag)
         return settings
+
+    def hand_down(self) -> None:
+        """The store and the log read these from the environment, in this process and in those that it starts."""
+        if self.log_format != Settings.log_format or "MEMTAP_LOG_FORMAT" in os.environ:
+            os.environ["MEMTAP_LOG_FORMAT"] = self.log_format
+        for key in ("redaction_key_file", "encryption_key_file"):
+            variable = f"MEMTAP_{key.upper()}"
+            # A key in a variable wins over a file that the config file names, as any variable does.
+            if (path := getattr(self, key)) and not os.environ.get(variable.removesuffix("_FILE"), "").strip():
+                os.environ[variable] = str(path.absolute())
 
 
 def with_settings(command: Callable[..., Result]) -> Callable[..., Result]:
@@ -54,7 +92,9 @@ def with_settings(command: Callable[..., Result]) -> Callable[..., Result]:
 
     @functools.wraps(command)
     def wrapper(*args: object, db: str | None, config: str | None, **kwargs: object) -> Result:
-        return command(*args, settings=load_settings(db, config), **kwargs)
+        settings = load_settings(db, config)
+        settings.hand_down()
+        return command(*args, settings=settings, **kwargs)
 
     db = click.option("--db", metavar="PATH", help="The database.  [default: MEMTAP_DB, or ./memtap.db]")
     config = click.option("--config", metavar="FILE", help="A TOML file of settings.  [default: MEMTAP_CONFIG]")
@@ -99,7 +139,7 @@ def _from_file(path: Path) -> Settings:
         if seen.setdefault(key, written) != written:
             raise InputError(f"{path}: {seen[key]!r} and {written!r} are the same setting. Keep one of them.")
         settings = _assign(settings, key, value, f"{path}, key {written!r}")
-    beside = {key: path.parent / getattr(settings, key) for key in ("db", "patch") if key in seen}
+    beside = {key: path.parent / getattr(settings, key) for key in seen if _READERS[key] is _path}
     return replace(settings, **beside)
 
 
@@ -180,6 +220,27 @@ def _items(value: object) -> list[str]:
     return re.findall(r"[^,\s]+", _text(value))
 
 
+def _one_of(*names: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        if (name := _text(value).lower()) not in names:
+            raise InputError(f"There is no {value!r}. Give one of {', '.join(names)}.")
+        return name
+
+    return read
+
+
+def _some_of(*names: str, empty: str) -> Callable[[object], tuple[str, ...]]:
+    """`empty` is the word for a list with nothing in it."""
+
+    def read(value: object) -> tuple[str, ...]:
+        given = {_one_of(*names, empty)(item) for listed in _items(value) for item in _items(listed)}
+        if empty in given and len(given) > 1:
+            raise InputError(f"{empty!r} cannot be given with others.")
+        return tuple(name for name in names if name in given)
+
+    return read
+
+
 _READERS: dict[str, Callable[[object], Any]] = {
     "db": _path,
     "host": _text,
@@ -193,4 +254,22 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "judge_endpoint": _text,
     "judge_model": _text,
     "patch": _path,
+    "log_format": _one_of("text", "json"),
+    # Privacy
+    "redaction_key_file": _path,
+    # Encryption
+    "encryption_key_file": _path,
+    "tls_cert": _path,
+    "tls_key": _path,
+    # Access
+    "ui_host": _text,
+    # Retention
+    "mode": _one_of("development", "staging", "production"),
+    "max_age": quantities.age,
+    "max_size": quantities.size,
+    "keep": _some_of(*get_args(Kept), empty="none"),
+    "keep_for": quantities.age,
+    "sample": quantities.share,
+    "kinds": _some_of(*get_args(Kind), empty="all"),
+    "check_every": quantities.age,
 }

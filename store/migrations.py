@@ -80,7 +80,38 @@ def _mark_patches(db: Database) -> None:
     db.run("ALTER TABLE exchanges ADD COLUMN patch BLOB")
 
 
-MIGRATIONS: list[Callable[[Database], None]] = [_first_schema, _count_erasures, _keep_feedback, _mark_patches]
+def _guard_the_recording(db: Database) -> None:
+    # Retention
+    db.run_script("""
+        ALTER TABLE recording ADD COLUMN edition INTEGER NOT NULL DEFAULT 0;
+        ALTER TABLE runs ADD COLUMN kinds TEXT;
+        CREATE TABLE omissions (
+            whose INTEGER NOT NULL,
+            reason TEXT NOT NULL,
+            until INTEGER NOT NULL,
+            calls INTEGER NOT NULL,
+            PRIMARY KEY (whose, reason)
+        ) WITHOUT ROWID;
+        CREATE TABLE holds (
+            operation TEXT NOT NULL,
+            reason TEXT NOT NULL,
+            at INTEGER NOT NULL,
+            since INTEGER NOT NULL,
+            PRIMARY KEY (operation, reason)
+        ) WITHOUT ROWID
+    """)
+    # Redaction
+
+    # Access
+
+
+MIGRATIONS: list[Callable[[Database], None]] = [
+    _first_schema,
+    _count_erasures,
+    _keep_feedback,
+    _mark_patches,
+    _guard_the_recording,
+]
 
 
 def migrate(db: Database, *, adopt_blank: bool) -> None:
