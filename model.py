@@ -51,6 +51,10 @@ def mint_id(moment: Micros) -> str:
     return "".join([_BASE32[number >> shift & 31] for shift in range(75, -1, -5)])
 
 
+def exchange_of(operation: str) -> str:
+    return operation.rpartition(".")[0]
+
+
 class Value(Struct, frozen=True, omit_defaults=True):
     """Base of the immutable values below."""
 

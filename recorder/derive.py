@@ -12,13 +12,14 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib import import_module
 
 from ..errors import StoreBusyError, StoreError
 from ..model import Exchange
 from ..store import Graph, Recording
 from . import budget
-from .turns import FATAL_DEATHS, Turns
+from .turns import FATAL_DEATHS, Onlooker, Turns
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +39,38 @@ def derive_pending(recording: Recording, *, give_way: bool = False) -> int:
     graph, journal = recording.graph, recording.journal
     if graph.derived_up_to >= journal.last_seq():
         return 0
-    # Late, since a query on a graph that is up to date needs neither; but before the lock and the budget.
+    _load_readers()
+    with Turns(journal.path) as turns:
+        if give_way and turns.is_query_waiting():
+            return 0
+        try:
+            return _derive_batch(graph, turns, lambda: journal.after(graph.derived_up_to))
+        except StoreBusyError:
+            return 0
+
+
+def derive_aside(
+    recording: Recording, graph: Graph, entries: Iterator[tuple[int, Exchange]], progress: Progress | None = None
+) -> None:
+    """Derive these into a graph that no other process has."""
+    _load_readers()
+    with Onlooker(recording.journal.path) as turns:
+        while done := _derive_batch(graph, turns, lambda: next(entries, None)):
+            if progress:
+                progress(done)
+
+
+def _load_readers() -> None:
+    """Late, since a query on a graph that is up to date needs none; but before the lock and the budget."""
+    import_module("..attribution.lineage.ingest", __package__)
+    from .extensions import plugins
+
+    plugins()
+
+
+def _derive_batch(graph: Graph, turns: Turns, take: Callable[[], tuple[int, Exchange] | None]) -> int:
     from ..attribution.lineage.ingest import add_reading
-    from .extensions import plugins, reader_for
+    from .extensions import reader_for
 
     def add(exchange: Exchange) -> None:
         reading = read(exchange)
@@ -49,25 +79,18 @@ def derive_pending(recording: Recording, *, give_way: bool = False) -> int:
         if reading is None or (exchange.flaws and not reading.operations):
             graph.add_unread(exchange, exchange.flaws[0] if exchange.flaws else "unrecognised")
 
-    plugins()
     done = 0
-    with Turns(journal.path) as turns:
-        if give_way and turns.is_query_waiting():
-            return 0
-        try:
-            with budget.enforced(), graph.writing(wait=0):
-                turns.count_deaths()
-                seq, read, deadline = graph.derived_up_to, reader_for(graph), time.monotonic() + _BATCH_SECONDS
-                while (not done or time.monotonic() < deadline) and (entry := journal.after(seq)):
-                    seq, exchange = entry
-                    if problem := _attempt(graph, turns, exchange, add):
-                        graph.add_unread(exchange, problem)
-                    graph.advance(seq, exchange.id)
-                    done += 1
-                    if turns.is_fatal(exchange.id):
-                        break  # Commit, so that the next death does not undo this step.
-        except StoreBusyError:
-            return 0
+    with budget.enforced(), graph.writing(wait=0):
+        turns.count_deaths()
+        read, deadline = reader_for(graph), time.monotonic() + _BATCH_SECONDS
+        while (not done or time.monotonic() < deadline) and (entry := take()):
+            seq, exchange = entry
+            if problem := _attempt(graph, turns, exchange, add):
+                graph.add_unread(exchange, problem)
+            graph.advance(seq, exchange.id)
+            done += 1
+            if turns.is_fatal(exchange.id):
+                break  # Commit, so that the next death does not undo this step.
     return done
 
 

@@ -57,7 +57,7 @@ class Turns:
 
     def count_deaths(self) -> None:
         """Call it on taking the graph's write lock."""
-        lines = os.pread(self._file, os.fstat(self._file).st_size, 0).splitlines(keepends=True)
+        lines = self._lines()
         self._deaths = [line for line in lines if line != _BLANK]
         if lines and lines[0] != _BLANK:
             self._save()
@@ -77,6 +77,9 @@ class Turns:
             self._deaths = [other for other in self._deaths if other != line]
             self._save()
 
+    def _lines(self) -> list[bytes]:
+        return os.pread(self._file, os.fstat(self._file).st_size, 0).splitlines(keepends=True)
+
     def _save(self) -> None:
         lines = b"".join([_BLANK, *self._deaths])
         self._write(lines)
@@ -85,6 +88,19 @@ class Turns:
     def _write(self, data: bytes) -> None:
         with suppress(OSError):  # On a full disk the graph's own write fails next, and says so.
             os.pwrite(self._file, data, 0)
+
+
+class Onlooker(Turns):
+    """For deriving another graph of the same journal. It heeds the deaths, and tells nobody of its own work."""
+
+    def count_deaths(self) -> None:
+        self._deaths = self._lines()[1:]
+
+    def _save(self) -> None:
+        pass
+
+    def _write(self, data: bytes) -> None:
+        pass
 
 
 def _line(exchange: str) -> bytes:

@@ -65,6 +65,16 @@ def _lift_vectors(packer: Packer, body: bytes) -> tuple[bytes, list[_Hole]]:
     return b"".join([*rest, body[position:]]) if holes else body, holes
 
 
+def recipe_of(packed: bytes) -> tuple[bytes, list[int]]:
+    """The packed value of the body without its vectors, and their chunks."""
+    recipe = _decode(packed)
+    return recipe.rest, [hole.chunk for hole in recipe.holes]
+
+
+def with_recipe(packed: bytes, rest: bytes) -> bytes:
+    return _encode(_Recipe(rest, _decode(packed).holes))
+
+
 def unpack_body(chunks: Chunks, packed: bytes) -> bytes:
     recipe = _decode(packed)
     rest = chunks.unpack(recipe.rest)

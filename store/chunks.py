@@ -11,7 +11,7 @@ from __future__ import annotations
 import hashlib
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from functools import lru_cache
 
 import msgspec
@@ -94,6 +94,24 @@ class Chunks:
         for _ in range(tree.depth):
             numbers = [n for run in self.get(numbers) for n in _decode_run(run)]
         return b"".join([*self.get(numbers), self._expand(tree.tail)])
+
+    def parts_of(self, recipe: bytes) -> list[int]:
+        """The chunks that the value is put together from, and those that list them."""
+        if recipe[:1] != _TREE:
+            return []
+        tree = _decode_tree(recipe[1:])
+        parts = numbers = tree.numbers
+        for _ in range(tree.depth):
+            numbers = [n for run in self.get(numbers) for n in _decode_run(run)]
+            parts = parts + numbers
+        return parts
+
+    def dictionary_of(self, recipe: bytes) -> int | None:
+        return _decode_difference(recipe[1:])[0] if recipe[:1] == _DIFFERENCE else None
+
+    def keep_only(self, numbers: Set[int]) -> None:
+        unused = [row for row in self._db.rows("SELECT n FROM chunks") if row[0] not in numbers]
+        self._db.run_many("DELETE FROM chunks WHERE n = ?", sorted(unused))
 
     def put(self, pieces: Sequence[bytes]) -> list[int]:
         digests = [_digest(piece) for piece in pieces]

@@ -60,6 +60,35 @@ class Database:
         self.run(f"PRAGMA cache_size = -{_APPENDING_CACHE_BYTES // 1024}")
         self.run(f"PRAGMA wal_autocheckpoint = {_APPENDING_CHECKPOINT_PAGES}")
 
+    def size(self) -> int:
+        """In bytes, without the free pages, which new rows fill before the file grows."""
+        pages = self.value("PRAGMA page_count") - self.value("PRAGMA freelist_count")
+        return pages * int(self.value("PRAGMA page_size"))
+
+    def free_share(self) -> float:
+        return self.value("PRAGMA freelist_count") / self.value("PRAGMA page_count")
+
+    def copy_from(self, other: Database) -> None:
+        """Become a copy of it, in one transaction. It waits for the write lock."""
+        try:
+            other._connection.backup(self._connection, sleep=0.02)
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+
+    def scrub(self, *, rewrite: bool = True) -> str | None:
+        """Empty the log, which holds earlier states of the pages. Returns why not, if it could not be done.
+
+        Only rewriting the file also reaches the stray copies of rows that moving them left inside pages.
+        """
+        try:
+            if rewrite:
+                self.run("VACUUM")
+            if not self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+                return None
+        except StoreError as error:
+            return str(error)
+        return f"Another process is still reading {self.path} as it was."
+
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         try:
             return self._connection.execute(sql, parameters).fetchall()

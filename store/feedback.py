@@ -15,7 +15,7 @@ _IN_FORCE = "n = (SELECT max(n) FROM feedback WHERE operation = f.operation)"
 
 
 class Feedbacks:
-    """Rows are only added. An answer's newest is the one in force."""
+    """Rows are only added, and go with their answer. An answer's newest is the one in force."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -26,6 +26,10 @@ class Feedbacks:
 
     def count(self) -> int:
         return self._db.value("SELECT max(n) FROM feedback") or 0
+
+    def named_after(self, count: int) -> list[str]:
+        """The answers that got feedback since `count` returned this."""
+        return [id for (id,) in self._db.rows("SELECT operation FROM feedback WHERE n > ?", [count])]
 
     def flags(self, operations: Sequence[str] | None = None) -> dict[str, Feedback]:
         """The answers that stand flagged as wrong, of these or of all; the latest flagged first."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 from ..errors import StoreError
@@ -11,9 +11,10 @@ from ..model import Exchange, Gap, Micros, Value
 from .answers import Answers
 from .census import Census
 from .database import LOCK_WAIT_SECONDS, Database
+from .erasing import is_being_erased
 from .extensions import Extensions
 from .graph_schema import GRAPH_APPLICATION_ID, GRAPH_SCHEMA, GRAPH_VERSION
-from .journal import Journal
+from .journal import Journal, Narrowing
 from .links import Links
 from .memories import Memories
 from .operations import Operations
@@ -42,6 +43,7 @@ class Graph:
         self._journal = journal
         self._db = db = Database(path, create=True)
         self._in_transaction = False
+        self.omissions, self.holds = journal.omissions, journal.holds
         self.operations = Operations(db)
         self.answers = Answers(db)
         self.links = Links(db)
@@ -65,17 +67,24 @@ class Graph:
             raise StoreError(f"{db.path} is not memtap's, but memtap keeps its graph under that name. Move it away.")
         db.use_wal()
         db.run(f"PRAGMA cache_size = -{_CACHE_KIB}")
-        if not self._is_current():
-            with db.writing():
-                if not self._is_current():
+        self.renew_if_outdated(unless_erasing=True)
+
+    def renew_if_outdated(self, *, unless_erasing: bool = False) -> None:
+        """An erasure that is under way is about to bring the graph of its edition."""
+        if not self._is_current(unless_erasing):
+            with self._db.writing():
+                if not self._is_current(unless_erasing):
                     self.clear()
 
-    def _is_current(self) -> bool:
+    def _is_current(self, unless_erasing: bool) -> bool:
         """Made by this memtap and these mappings, from this very journal and not from a longer copy of it."""
         if self._db.value("PRAGMA user_version") != GRAPH_VERSION or not self.extensions.mappings_are_current():
             return False
-        [(recording, seq, exchange)] = self._db.rows("SELECT recording, seq, exchange FROM progress")
-        return recording == self._journal.id and exchange == self._journal.id_at(seq)
+        journal = self._journal
+        [(recording, edition, seq, exchange)] = self._db.rows("SELECT recording, edition, seq, exchange FROM progress")
+        if edition != journal.edition:
+            return recording == journal.id and unless_erasing and is_being_erased(journal.path)
+        return recording == journal.id and exchange == journal.id_at(seq)
 
     def clear(self) -> None:
         with self._db.writing():
@@ -83,10 +92,24 @@ class Graph:
             for (name,) in self._db.rows("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rootpage"):
                 self._db.run(f'DROP TABLE IF EXISTS "{name}"')
             self._db.run_script(GRAPH_SCHEMA)
-            self._db.run("INSERT INTO progress (recording) VALUES (?)", [self._journal.id])
+            of = [self._journal.id, self._journal.edition]
+            self._db.run("INSERT INTO progress (recording, edition) VALUES (?, ?)", of)
             self.extensions.copy_mappings()
             self._db.run(f"PRAGMA application_id = {GRAPH_APPLICATION_ID}")
             self._db.run(f"PRAGMA user_version = {GRAPH_VERSION}")
+
+    def replace_with(self, other: Graph) -> None:
+        """With the graph of the journal's new edition. A snapshot that is open keeps the old one."""
+        other._db.run("UPDATE progress SET edition = ?", [self._journal.edition])
+        with closing(Database(self._db.path, create=True)) as db:
+            db.copy_from(other._db)
+
+    def size(self) -> int:
+        return self._db.size()
+
+    def scrub(self) -> str | None:
+        """`replace_with` has rewritten the file already."""
+        return self._db.scrub(rewrite=False)
 
     def close(self) -> None:
         self._db.close()
@@ -129,6 +152,9 @@ class Graph:
 
     def pauses(self) -> list[tuple[Micros, Micros]]:
         return self._journal.pauses()
+
+    def narrowings(self) -> list[Narrowing]:
+        return self._journal.narrowings()
 
     def add_unread(self, exchange: Exchange, reason: str) -> None:
         e = exchange

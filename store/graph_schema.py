@@ -11,7 +11,7 @@ from .chunks import CHUNKS_TABLE
 
 GRAPH_APPLICATION_ID = int.from_bytes(b"mtpG")
 
-GRAPH_VERSION = 5
+GRAPH_VERSION = 6
 """Raise this with any change to these tables or to what interceptors and lineage derive."""
 
 GRAPH_SCHEMA = f"""
@@ -20,6 +20,7 @@ GRAPH_SCHEMA = f"""
     CREATE TABLE samples (shape TEXT NOT NULL, payload BLOB NOT NULL);
     CREATE TABLE progress (
         recording TEXT NOT NULL,
+        edition INTEGER NOT NULL,
         seq INTEGER NOT NULL DEFAULT 0,
         exchange TEXT,
         derived INTEGER NOT NULL DEFAULT 0,

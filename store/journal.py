@@ -1,26 +1,28 @@
-"""The journal: every exchange in the order in which it ended, every gap, and feedback."""
+"""The journal: every exchange in the order in which it ended, every gap, feedback, and what was left out."""
 
 from __future__ import annotations
 
 import fcntl
 import os
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 
-from ..errors import StoreError
-from ..model import END_OF_TIME, HOOK_UPSTREAM, Exchange, Gap, Micros, PatchMark, now
+from ..errors import StoreBusyError, StoreError
+from ..model import END_OF_TIME, HOOK_UPSTREAM, Exchange, Gap, Kind, Micros, Omission, PatchMark, exchange_of, now
 from .bodies import pack_bodies, unpack_body
 from .chunks import Chunks
 from .database import Database, Row, marks
 from .feedback import Feedbacks
 from .migrations import migrate
+from .omissions import Holds, Omissions
 from .packer import Packer
+from .reclaiming import reclaim
 
 _PLAIN = (
     *("id", "started_at", "first_byte_at", "ended_at", "route", "upstream", "method", "target"),
@@ -29,7 +31,27 @@ _PLAIN = (
 _PACKED = ("request_headers", "request_body", "response_headers", "response_body", "patch")
 _COLUMNS = ", ".join([*_PLAIN, "flaws", *_PACKED])
 _INSERT = f"INSERT INTO exchanges ({_COLUMNS}) VALUES ({marks(_COLUMNS.split())}) ON CONFLICT (id) DO NOTHING"
+_REWRITE = f"UPDATE exchanges SET ({_COLUMNS}) = ({marks(_COLUMNS.split())}) WHERE id = ?"
+_PAGE = 2000
 _plain = attrgetter(*_PLAIN)
+
+
+class Entry(NamedTuple):
+    """An exchange without its payloads."""
+
+    seq: int
+    id: str
+    ended_at: Micros
+    is_notice: bool
+    """From `run` or the hook, about themselves."""
+
+
+class Narrowing(NamedTuple):
+    """A span in which only some kinds of operation were recorded."""
+
+    since: Micros
+    until: Micros
+    kinds: tuple[Kind, ...]
 
 
 class Journal:
@@ -41,6 +63,8 @@ class Journal:
         self.path = db.path
         self.feedback = Feedbacks(db)
         self.id: str = db.value("SELECT id FROM recording")
+        self.omissions = Omissions(db, self.id)
+        self.holds = Holds(db)
 
     @classmethod
     def open(cls, path: Path | str, *, create: bool = False) -> Self:
@@ -85,6 +109,51 @@ class Journal:
         except BaseException:
             self._packer = None
             raise
+
+    def erase(
+        self,
+        gone: Collection[str],
+        changed: Iterable[Exchange],
+        omissions: Iterable[Omission],
+        *,
+        flags_seen: int | None = None,
+    ) -> None:
+        """In one transaction, which starts a new edition. Feedback and holds go with their operations."""
+        db, self._packer = self._db, None
+        db.run("PRAGMA secure_delete = ON")
+        with db.writing(wait=60):
+            if flags_seen is not None and any(exchange_of(id) in gone for id in self.feedback.named_after(flags_seen)):
+                raise StoreBusyError("An answer that was about to be removed has just been flagged. Try again.")
+            db.run_many("DELETE FROM exchanges WHERE id = ?", [[id] for id in sorted(gone)])
+            for table in ("feedback", "holds"):
+                named = db.rows(f"SELECT DISTINCT operation FROM {table}")
+                db.run_many(f"DELETE FROM {table} WHERE operation = ?", [r for r in named if exchange_of(r[0]) in gone])
+            packer = Packer(self._chunks)
+            for exchange in changed:
+                db.run(_REWRITE, [*_row(packer, exchange), exchange.id])
+            reclaim(db, self._chunks)
+            self.omissions.add(omissions)
+            db.run("UPDATE recording SET edition = edition + 1")
+
+    @property
+    def edition(self) -> int:
+        """How many erasures it has been through."""
+        return self._db.value("SELECT edition FROM recording")
+
+    def size(self) -> int:
+        return self._db.size()
+
+    def free_share(self) -> float:
+        return self._db.free_share()
+
+    def scrub(self, *, rewrite: bool = True) -> str | None:
+        return self._db.scrub(rewrite=rewrite)
+
+    def entries(self, after: int, through: int) -> Iterator[Entry]:
+        sql = f"SELECT seq, id, ended_at, upstream FROM exchanges WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT {_PAGE}"
+        while rows := self._db.rows(sql, [after, through]):
+            yield from (Entry(seq, id, ended_at, upstream == HOOK_UPSTREAM) for seq, id, ended_at, upstream in rows)
+            after = rows[-1][0]
 
     def after(self, seq: int) -> tuple[int, Exchange] | None:
         """The next exchange and its sequence number."""
@@ -143,8 +212,12 @@ class Journal:
             covered_to = max(covered_to or 0, stopped_at or END_OF_TIME)
         return found
 
+    def narrowings(self) -> list[Narrowing]:
+        rows = self._db.rows("SELECT started_at, stopped_at, kinds FROM runs WHERE kinds IS NOT NULL ORDER BY n")
+        return [Narrowing(since, until or END_OF_TIME, tuple(kinds.split(","))) for since, until, kinds in rows]
+
     @contextmanager
-    def recording_run(self) -> Generator[None]:
+    def recording_run(self, kinds: Sequence[Kind] = ()) -> Generator[None]:
         """Wraps a recorder's life. One that dies inside the block becomes a gap at the next start.
 
         A run holds a lock on its own byte of a side file. The system frees it on any kind of death,
@@ -156,7 +229,8 @@ class Journal:
                 for run, started_at in self._db.rows("SELECT n, started_at FROM runs WHERE stopped_at IS NULL"):
                     if _try_lock(locks, run):
                         self._close_dead_run(run, started_at)
-                own = self._db.value("INSERT INTO runs (started_at) VALUES (?) RETURNING n", [now()])
+                sql = "INSERT INTO runs (started_at, kinds) VALUES (?, ?) RETURNING n"
+                own = self._db.value(sql, [now(), ",".join(kinds) or None])
                 _try_lock(locks, own)
             yield
             self._db.run("UPDATE runs SET stopped_at = ? WHERE n = ?", [now(), own])

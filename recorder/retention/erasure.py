@@ -1,0 +1,82 @@
+"""Taking calls out of the journal, and putting the graph of what is left in place of the old one.
+
+    with erasing(recording):
+        erasure = ...  # planned from recording.graph, which stands still
+        with rehearsed(recording, erasure) as graph:
+            carry_out(recording, erasure, graph)
+    scrub(recording)
+
+The slow part is the rehearsal, and it locks nothing: recording, deriving and queries go on. The journal changes in
+one transaction, which starts a new edition of it. If the process dies after that, the old graph is of the wrong
+edition, and the next to open it derives it again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+
+from ...errors import StoreBusyError
+from ...model import Exchange, Omission, Value
+from ...store import Graph, Recording
+from ...store.erasing import erasure_lock, next_graph, remove_next_graph
+from ..derive import Progress, catch_up, derive_aside
+from ..turns import Turns
+
+_PATIENCE_SECONDS = 600.0
+"""A rebuild holds the graph without seeming to advance it."""
+
+
+class Erasure(Value, frozen=True):
+    gone: frozenset[str]
+    """Exchanges, by id."""
+    changed: frozenset[str] = frozenset()
+    rewrite: Callable[[Exchange], Exchange] = lambda exchange: exchange
+    """Makes each of the changed ones what it is to be. It is called more than once for each."""
+    omissions: tuple[Omission, ...] = ()
+
+
+@contextmanager
+def erasing(recording: Recording, progress: Progress | None = None) -> Generator[None]:
+    with erasure_lock(recording.journal.path):
+        recording.graph.renew_if_outdated()
+        if not catch_up(recording, patience=_PATIENCE_SECONDS, progress=progress):
+            raise StoreBusyError("Another process holds the graph, and does not advance it. Try again later.")
+        with recording.graph.snapshot():
+            yield
+
+
+@contextmanager
+def rehearsed(recording: Recording, erasure: Erasure, progress: Progress | None = None) -> Generator[Graph]:
+    """The graph as it would be, derived as far as `recording.graph` is."""
+    journal = recording.journal
+    try:
+        with closing(Graph(next_graph(journal.path), journal)) as graph:
+            derive_aside(recording, graph, _left(recording, erasure, 0, recording.graph.derived_up_to), progress)
+            yield graph
+    finally:
+        remove_next_graph(journal.path)
+
+
+def carry_out(recording: Recording, erasure: Erasure, graph: Graph, *, flags_seen: int | None = None) -> None:
+    """With `flags_seen`, a later flag on a call that would go stops the erasure, with a StoreBusyError."""
+    journal = recording.journal
+    derive_aside(recording, graph, _left(recording, erasure, graph.derived_up_to, journal.last_seq()))
+    changed = (erasure.rewrite(found) for id in sorted(erasure.changed - erasure.gone) if (found := journal.get(id)))
+    journal.erase(erasure.gone, changed, erasure.omissions, flags_seen=flags_seen)
+    with Turns(journal.path) as turns:
+        turns.ask_for_turn()
+        recording.graph.replace_with(graph)
+
+
+def scrub(recording: Recording) -> list[str]:
+    """Leave nothing of what was erased in free space or in a log. Returns what could not be done."""
+    with Turns(recording.journal.path) as turns:
+        turns.ask_for_turn()
+        return [problem for each in (recording.journal, recording.graph) if (problem := each.scrub())]
+
+
+def _left(recording: Recording, erasure: Erasure, after: int, through: int) -> Iterator[tuple[int, Exchange]]:
+    for entry in recording.journal.entries(after, through):
+        if entry.id not in erasure.gone and (exchange := recording.journal.get(entry.id)):
+            yield entry.seq, erasure.rewrite(exchange) if entry.id in erasure.changed else exchange
