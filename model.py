@@ -179,12 +179,15 @@ class Omission(Value, frozen=True):
     calls: int
 
 
+FLAGGED = "flagged"
+
+
 class Hold(Value, frozen=True):
     """An operation whose trace outlives the limits of retention."""
 
     operation: str
     reason: str
-    """`flagged`, or the id of the rule that found a fault in it."""
+    """`FLAGGED`, or the id of the rule that found a fault in it."""
     at: Micros
     since: Micros
     """From this moment up to the operation, all that its user said is kept too."""

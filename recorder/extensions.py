@@ -77,11 +77,15 @@ def _load(entry: EntryPoint) -> Plugin:
     return Plugin(entry.name, source, None, problem)
 
 
-def reader_for(graph: Graph) -> Callable[[Exchange], Reading | None]:
-    """Call it under the graph's write lock: another process may change the mappings between two batches."""
+def reader_for(graph: Graph, *, noting: bool = True) -> Callable[[Exchange], Reading | None]:
+    """To derive, call it under the graph's write lock: another process may change the mappings between two batches.
+
+    Without `noting` the plug-ins in the graph, it writes nothing.
+    """
     loaded = {plugin.name: plugin.source for plugin in plugins() if plugin.protocol}
     if graph.derived_up_to == 0:
-        graph.extensions.set("plugin", loaded)
+        if noting:
+            graph.extensions.set("plugin", loaded)
     elif (used := graph.extensions.of("plugin")) != loaded:
         _warn_once(
             f"The graph was begun with {_named(used)}, and this process goes on with {_named(loaded)}. "

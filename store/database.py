@@ -65,9 +65,6 @@ class Database:
         pages = self.value("PRAGMA page_count") - self.value("PRAGMA freelist_count")
         return pages * int(self.value("PRAGMA page_size"))
 
-    def free_share(self) -> float:
-        return self.value("PRAGMA freelist_count") / self.value("PRAGMA page_count")
-
     def copy_from(self, other: Database) -> None:
         """Become a copy of it, in one transaction. It waits for the write lock."""
         try:
@@ -75,14 +72,13 @@ class Database:
         except sqlite3.Error as error:
             raise self._explained(error) from error
 
-    def scrub(self, *, rewrite: bool = True) -> str | None:
-        """Empty the log, which holds earlier states of the pages. Returns why not, if it could not be done.
+    def scrub(self) -> str | None:
+        """Rewrite the file and empty its log. Returns why not, if it could not be done.
 
-        Only rewriting the file also reaches the stray copies of rows that moving them left inside pages.
+        `secure_delete` alone would leave the stray copies of rows that moving them left inside pages.
         """
         try:
-            if rewrite:
-                self.run("VACUUM")
+            self.run("VACUUM")
             if not self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
                 return None
         except StoreError as error:

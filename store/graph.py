@@ -108,8 +108,7 @@ class Graph:
         return self._db.size()
 
     def scrub(self) -> str | None:
-        """`replace_with` has rewritten the file already."""
-        return self._db.scrub(rewrite=False)
+        return self._db.scrub()
 
     def close(self) -> None:
         self._db.close()

@@ -15,7 +15,7 @@ import msgspec
 
 from ..errors import StoreBusyError, StoreError
 from ..model import END_OF_TIME, HOOK_UPSTREAM, Exchange, Gap, Kind, Micros, Omission, PatchMark, exchange_of, now
-from .bodies import pack_bodies, unpack_body
+from .bodies import pack_bodies, recipe_of, unpack_body
 from .chunks import Chunks
 from .database import Database, Row, marks
 from .feedback import Feedbacks
@@ -143,11 +143,8 @@ class Journal:
     def size(self) -> int:
         return self._db.size()
 
-    def free_share(self) -> float:
-        return self._db.free_share()
-
-    def scrub(self, *, rewrite: bool = True) -> str | None:
-        return self._db.scrub(rewrite=rewrite)
+    def scrub(self) -> str | None:
+        return self._db.scrub()
 
     def entries(self, after: int, through: int) -> Iterator[Entry]:
         sql = f"SELECT seq, id, ended_at, upstream FROM exchanges WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT {_PAGE}"
@@ -163,6 +160,10 @@ class Journal:
     def get(self, exchange: str) -> Exchange | None:
         rows = self._db.rows(f"SELECT {_COLUMNS} FROM exchanges WHERE id = ?", [exchange])
         return self._exchange(rows[0]) if rows else None
+
+    def has_vectors(self, exchange: str) -> bool:
+        rows = self._db.rows("SELECT request_body, response_body FROM exchanges WHERE id = ?", [exchange])
+        return any(recipe_of(body)[1] for row in rows for body in row)
 
     def id_at(self, seq: int) -> str | None:
         return self._db.value("SELECT id FROM exchanges WHERE seq = ?", [seq])
@@ -211,6 +212,10 @@ class Journal:
                 found.append((covered_to, started_at))
             covered_to = max(covered_to or 0, stopped_at or END_OF_TIME)
         return found
+
+    def is_being_recorded(self) -> bool:
+        """Also after a recorder has died, until the next one starts."""
+        return self._db.value("SELECT 1 FROM runs WHERE stopped_at IS NULL LIMIT 1") is not None
 
     def narrowings(self) -> list[Narrowing]:
         rows = self._db.rows("SELECT started_at, stopped_at, kinds FROM runs WHERE kinds IS NOT NULL ORDER BY n")

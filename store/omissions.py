@@ -43,14 +43,10 @@ class Holds:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def add(self, holds: Iterable[Hold]) -> None:
-        """A hold that is there already stays as it is."""
-        sql = "INSERT INTO holds VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        self._db.run_many(sql, map(msgspec.structs.astuple, holds))
-
-    def release(self, holds: Iterable[Hold]) -> None:
-        sql = "DELETE FROM holds WHERE operation = ? AND reason = ?"
-        self._db.run_many(sql, [(hold.operation, hold.reason) for hold in holds])
+    def replace(self, holds: Iterable[Hold]) -> None:
+        with self._db.writing():
+            self._db.run("DELETE FROM holds")
+            self._db.run_many("INSERT INTO holds VALUES (?, ?, ?, ?)", map(msgspec.structs.astuple, holds))
 
     def all(self) -> list[Hold]:
         """Oldest first."""

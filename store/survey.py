@@ -56,6 +56,15 @@ class Survey:
             for store, collection, memory, since, text, writer, confidence, *scope, fields, n, until in rows
         ]
 
+    def standing(self, since: Micros) -> list[tuple[Place, str, str | None]]:
+        """Each memory that was live at that moment or later, with whom it was filed under."""
+        rows = self._db.rows(
+            "SELECT DISTINCT p.store, p.collection, v.memory, v.user_id FROM versions v "
+            "JOIN places p ON p.n = v.place WHERE v.live AND v.until > ?",
+            [since],
+        )
+        return [(Place(store, collection), memory, user) for store, collection, memory, user in rows]
+
     def feeding(self, place: Place, limit: int) -> list[str]:
         """The latest searches whose hits from there reached a prompt."""
         sql = (

@@ -52,13 +52,16 @@ class Audit:
         *,
         since: Micros = 0,
         before: Micros = END_OF_TIME,
+        horizon: Micros = 0,
     ) -> None:
+        """Up to the `horizon`, retention has left only parts."""
         self.graph = graph
         self.since, self.before = since, before
         """The span whose operations are judged."""
         self._unfinished = set[str]() if unfinished is None else unfinished
         self._complete_until = complete_until
         self._gaps = [(gap.started_at, gap.ended_at) for gap in graph.gaps()]
+        self._gaps += [(span.since, span.until) for span in graph.narrowings()] + [(0, horizon)] * bool(horizon)
         self._pauses = graph.pauses()
         self._kept: dict[tuple[object, object], object] = {}
         self.operation = lru_cache(_RECENTLY_LOADED)(graph.operations.__getitem__)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from ...model import END_OF_TIME, Kind, Micros, Operation, Value
@@ -102,16 +103,34 @@ def check(
     be judged for that reason goes into `unfinished`.
     """
     chosen = [rule for rule in _TABLE if not rules or rule.id in rules]
-    audit = Audit(graph, complete_until, unfinished, since=since, before=before)
+    horizon = graph.omissions.horizon()
+    start = max(since, horizon + 1) if horizon else since
+    audit = Audit(graph, complete_until, unfinished, since=start, before=before, horizon=horizon)
+    is_partial = cache(lambda user: any(each.reason == "sampled" for each in graph.omissions.of(user)))
     faults: dict[str, defaultdict[str, list[Fault]]] = {rule.id: defaultdict(list) for rule in chosen}
     for kind in {kind for rule in chosen for kind in rule.kinds}:
         applying = [rule for rule in chosen if kind in rule.kinds]
-        for operation in graph.operations.newest(kinds=[kind], since=since, before=before):  # pyright: ignore[reportArgumentType]
-            for rule in applying:
+        for operation in graph.operations.newest(kinds=[kind], since=start, before=before):  # pyright: ignore[reportArgumentType]
+            for rule in () if is_partial(operation.scope.user) else applying:
                 for fault in rule.find(audit, operation, operation.detail):
                     faults[rule.id][fault.cause].append(fault)
+    for rule, fault in _held(graph, chosen, since, min(start, before)):
+        faults[rule.id][fault.cause].append(fault)
     found = (_finding(rule, alike, user) for rule in chosen for alike in faults[rule.id].values())
     return sorted(filter(None, found), key=lambda finding: (list(RULES).index(finding.rule), finding.first_seen))
+
+
+def _held(graph: Graph, rules: list[Rule], since: Micros, before: Micros) -> Iterator[tuple[Rule, Fault]]:
+    """Faults from before the horizon. Each was found while its surroundings were whole, and its trace was kept."""
+    audit = Audit(graph, END_OF_TIME)
+    for hold in graph.holds.all() if since < before else ():
+        rule = RULES.get(hold.reason)
+        if rule in rules and (guilty := graph.operations.named(hold.operation)) and since <= guilty.started_at < before:
+            # A rule may blame another operation than the one that it looks at.
+            near = [link.other for link in (*graph.links.into(guilty.id), *graph.links.out_of(guilty.id))]
+            for operation in (guilty, *(graph.operations[head.id] for head in near)):
+                found = rule.find(audit, operation, operation.detail) if operation.kind in rule.kinds else ()
+                yield from ((rule, fault) for fault in found if fault.guilty.id == guilty.id)
 
 
 def _finding(rule: Rule, alike: list[Fault], user: str | None) -> Finding | None:

@@ -56,7 +56,10 @@ def _of_memory(case: Case, version: Version, answers: int) -> Birth:
         return Birth(Origin("unknown", None, text), (Step("stored", "unknown", "by an unrecorded call", None, text),))
     write = graph.operations[first.written_by]
     maker = _maker(case, write)
-    birth = _in_call(case, maker, text, answers) if maker else Birth(Origin("document", write, text))
+    is_pruned = any(write.started_at <= omission.until for omission in graph.omissions.of(first.scope.user))
+    may_lack_maker = is_pruned or any(span.since <= write.started_at <= span.until for span in graph.narrowings())
+    direct = Birth(Origin("unknown" if may_lack_maker else "document", write, text))
+    birth = _in_call(case, maker, text, answers) if maker else direct
     stored = Step("stored", "ok", f"as memory {first.memory}", write, text)
     culprit = write if birth.passed_off_by and write.kind == "update" else birth.passed_off_by
     return Birth(birth.origin, (*birth.steps, stored), culprit)

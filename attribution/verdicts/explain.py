@@ -18,6 +18,7 @@ from .case import Case
 from .finding import CONFIDENT, DOUBTFUL, GUESSED, ON_TOPIC, Finding, quoted
 from .journey import Journey
 from .needs import needed_facts
+from .omitted import heeding_omissions
 from .rivals import overrule
 from .steps import steps
 
@@ -96,7 +97,7 @@ def _verdict(journey: Journey, *, several: bool) -> Verdict:
     if several and journey.is_stated and (agreement := _agreement(case, journey.fact)).outcome == "carries":
         return _agrees(case, journey.fact, agreement)
     finding = next(filter(None, (rule(journey) for rule in RULES)), None) or telling.never_said(journey)
-    finding = _weighed(journey, overrule(journey, finding))
+    finding = heeding_omissions(journey, _weighed(journey, overrule(journey, finding)))
     confidence = round(finding.confidence, 2)
     first = (Suspect(finding.cause, confidence, finding.step.note),) if finding.cause else ()
     others = [s for s in finding.suspects if s.operation != finding.cause]

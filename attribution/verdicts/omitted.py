@@ -1,0 +1,114 @@
+"""Verdicts on a recording that leaves calls out on purpose: by retention, sampling, `forget`, or chosen kinds.
+
+Retention keeps every live memory, and an extraction only together with all that came of it. A finding that rests
+on those stands. One that rests on the absence of anything else needs the user's record to be whole.
+"""
+
+from __future__ import annotations
+
+from typing import get_args
+
+from msgspec.structs import replace
+
+from ...model import FLAGGED, Kind, Micros, Stage, Statement, Version, iso
+from .case import Case, Returned
+from .finding import CONFIDENT, DOUBTFUL, Finding
+from .journey import Journey
+
+_WHY = {
+    "pruned": "Retention removed calls of {} from before {}.",
+    "sampled": "Calls of {} from before {} were removed, as that user is not in the sample.",
+    "forgotten": "Calls of {} from before {} were erased with `memtap forget`.",
+}
+_CHANGES: frozenset[Kind] = frozenset({"write", "update", "delete"})
+_STORE_CALLS = _CHANGES | {"read", "retrieve"}
+_NEEDS: dict[Stage, frozenset[Kind]] = {
+    "update": _CHANGES,
+    "deletion": _CHANGES,
+    "stale": _CHANGES | {"retrieve"},
+    "scope": _STORE_CALLS,
+    "retrieval": _CHANGES | {"retrieve"},
+    "context": _STORE_CALLS | {"summarize"},
+    "extraction": _CHANGES | {"extract", "summarize"},
+    "storage": _CHANGES | {"extract", "embed"},
+    "not_saved": frozenset(get_args(Kind)),
+    "not_seen": frozenset(get_args(Kind)),
+}
+"""The kinds of operation that must have been recorded for a stage to be named."""
+_SUGGESTION = "Flag a wrong answer soon after it is given, keep calls for longer, or record every kind."
+
+
+def heeding_omissions(journey: Journey, finding: Finding) -> Finding:
+    if finding.stage == "response":
+        return finding
+    case = journey.case
+    blind_spots = _narrowed(case, finding.stage)
+    if (removal := removed_before(case)) and not _stands(journey, finding, removal[0]):
+        blind_spots.append(removal[1])
+    elif finding.stage == "not_seen":
+        blind_spots += [why for _, why in _removals(case, None)]
+    if finding.stage == "undetermined":
+        return replace(finding, blind_spots=(*finding.blind_spots, *blind_spots))
+    if blind_spots:
+        return replace(finding.unless_hidden(blind_spots), suggestion=_SUGGESTION)
+    source = journey.source
+    if removal and not _is_about_a_memory(finding) and source and source.ruling.confidence < CONFIDENT:
+        return finding.at_most(DOUBTFUL, f"{removal[1]} A better source may have been among them.")
+    return finding
+
+
+def removed_before(case: Case) -> tuple[Micros, str] | None:
+    """The moment from which the user's record is whole up to the answer, and why it is not before."""
+    removals = _removals(case, case.user)
+    if not removals:
+        return None
+    since, why = max(removals)
+    for hold in case.graph.holds.on(case.answer.id):
+        if hold.reason == FLAGGED and hold.since < since:
+            return (hold.since, why.replace(_clock(since), _clock(hold.since))) if hold.since else None
+    return since, why
+
+
+def _removals(case: Case, user: str | None) -> list[tuple[Micros, str]]:
+    whom = "no known user" if user is None else repr(user)
+    return [(each.until, _WHY[each.reason].format(whom, _clock(each.until))) for each in case.graph.omissions.of(user)]
+
+
+def _narrowed(case: Case, stage: Stage) -> list[str]:
+    spans = [span for span in case.graph.narrowings() if span.since <= case.answer.started_at]
+    missing = {kind for span in spans for kind in _NEEDS.get(stage, frozenset()).difference(span.kinds)}
+    return [f"The proxy was told not to record these kinds: {', '.join(sorted(missing))}."] if missing else []
+
+
+def _stands(journey: Journey, finding: Finding, whole_since: Micros) -> bool:
+    case, source = journey.case, journey.source
+    if case.turn[-1].started_at <= whole_since and not case.graph.holds.on(case.answer.id):
+        return False  # The answer is only what is left of its turn.
+    if _is_about_a_memory(finding):
+        return True
+    if source is None or not source.carries or _is_carried_over(case, source.item):
+        return False
+    if finding.stage in ("extraction", "storage") and any(call.kind == "extract" for call in journey.handovers):
+        return True
+    # A flag keeps the recent past of its own user, and where none is known only that of its chat.
+    is_kept = source.item.user is not None or not case.graph.holds.on(case.answer.id)
+    return source.item.at > whole_since and (is_kept or journey.in_this_chat(source.item.operation))
+
+
+def _is_about_a_memory(finding: Finding) -> bool:
+    """The fact was found stored, or in a summary."""
+    item = finding.copy.item if finding.copy else None
+    is_summary = isinstance(item, Statement) and item.role == "summary"
+    return finding.stage in ("stale", "scope") or isinstance(item, Version | Returned) or is_summary
+
+
+def _is_carried_over(case: Case, said: Statement) -> bool:
+    """It is a part of a chat's history, and only seems new because the turn in which it was said is gone."""
+    if case.graph.operations.head(said.operation).kind != "generate":
+        return False
+    sent = [each for each in case.graph.statements.of(said.operation) if each.at == said.at]
+    return said in sent and any(each.role == "assistant" and each.at == said.at for each in sent[sent.index(said) :])
+
+
+def _clock(moment: Micros) -> str:
+    return f"{iso(moment)[:19]}Z"
