@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...interceptors.payload import NULL, Json, parse
-from ...interceptors.vectors import vector
+from ...interceptors.vectors import is_stand_in, vector
 from ...model import Change, Operation, Search, Version
 from ...store import Recording
 from ..replay.embeddings import unpacked
@@ -56,6 +56,8 @@ def exchange_id(operation: Operation) -> str:
 
 
 def _vectors_in(value: Json) -> Iterator[tuple[str, Floats]]:
+    if is_stand_in(value):
+        return
     if (found := vector(value)) and found.width >= _NARROWEST:
         raw = value.raw
         yield found.digest, np.array(unpacked(raw) if isinstance(raw, str) else raw, np.float32)
