@@ -33,6 +33,7 @@ _COMMANDS = {
     "export": "export",
     "doctor": "doctor",
     "status": "upkeep",
+    "prune": "prune",
     "rebuild": "upkeep",
     "mapping": "mapping",
 }

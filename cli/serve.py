@@ -59,6 +59,7 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     from ..proxy.interception import prepare
     from ..proxy.listeners import listen
     from ..proxy.ui_process import UiProcess
+    from ..recorder.keeper import keeping
     from ..recorder.processes import command, log_to_stderr
     from ..store import Recording
     from ..web import options
@@ -88,17 +89,18 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         gauges = {role: command(role, settings.db) for role in ("backlog", "findings")}
         greet = partial(click.echo, greeting)
         ui = UiProcess(options.COMMAND, web_options(settings).encoded())
-        server.serve(
-            listeners,
-            settings.routes,
-            recorder,
-            settings.grace,
-            greet,
-            interception,
-            gauges,
-            ui,
-            patch and patch.patcher(),
-        )
+        with keeping(settings.db, policy, settings.grace):
+            server.serve(
+                listeners,
+                settings.routes,
+                recorder,
+                settings.grace,
+                greet,
+                interception,
+                gauges,
+                ui,
+                patch and patch.patcher(),
+            )
 
 
 def _addresses(

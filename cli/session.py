@@ -34,7 +34,7 @@ def open_recording(path: Path) -> Generator[Recording]:
 
 
 @contextmanager
-def progress_bar(label: str, total: int, *, shown: bool = True) -> Generator[Callable[[int], None]]:
+def progress_bar(label: str, total: int | None, *, shown: bool = True) -> Generator[Callable[[int], None]]:
     """On standard error, and only if that is a terminal."""
     if not (shown and sys.stderr.isatty()):
         yield lambda _: None

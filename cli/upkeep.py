@@ -65,6 +65,7 @@ def _report(status: Status, as_json: bool) -> None:
         (status.unrecognised, "exchanges that no interceptor could read"),
         (status.dropped, "exchanges relayed and not recorded"),
         (status.gaps, "gaps in the recording"),
+        *[(status.removed, "exchanges removed by retention, sampling or forget")] * bool(status.removed),
     )
     width = len(f"{max(count for count, _ in rows):,}")
     for count, label in rows:

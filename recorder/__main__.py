@@ -1,4 +1,4 @@
-"""`python -m memtap.recorder record|derive|backlog|findings DB`, as started by `memtap serve`."""
+"""`python -m memtap.recorder record|derive|keep|backlog|findings DB`, as started by `memtap serve`."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from . import gauges
 from .deriver import Deriver, derive_while_recording
 from .intake import Intake
 from .journalling import Scribe, when_unlocked
+from .keeper import keep_while_recording
+from .policy import inherited_policy
 from .processes import command, log_to_stderr
 from .signs import compile_signs
 
@@ -36,7 +38,7 @@ def _begin(db: Path, run: ExitStack) -> tuple[Journal, Deriver]:
     deriver = Deriver(command("derive", db))
     run.callback(deriver.stop)
     journal = run.enter_context(when_unlocked(lambda: Journal.open(db, create=True)))
-    when_unlocked(lambda: run.enter_context(journal.recording_run()))
+    when_unlocked(lambda: run.enter_context(journal.recording_run(inherited_policy().kinds)))
     deriver.keep_running()
     return journal, deriver
 
@@ -76,7 +78,7 @@ def main() -> None:
     log_to_stderr()
     role, db = sys.argv[1:]
     readers = {"backlog": gauges.backlog, "findings": gauges.findings}
-    roles = {"record": record, "derive": derive_while_recording}
+    roles = {"record": record, "derive": derive_while_recording, "keep": keep_while_recording}
     roles |= {name: partial(gauges.print_gauge, read) for name, read in readers.items()}
     try:
         roles[role](Path(db))

@@ -33,10 +33,10 @@ _IDLE_SECONDS = 1.0
 
 
 class Deriver:
-    """The recorder's handle on the process."""
+    """A handle on the process, or on another that ends with its input."""
 
-    def __init__(self, command: list[str]) -> None:
-        self._command = command
+    def __init__(self, command: list[str], job: str = "deriving the graph") -> None:
+        self._command, self._job = command, job
         self._process: subprocess.Popen[bytes] | None = None
         self._next_start = 0.0
 
@@ -48,7 +48,7 @@ class Deriver:
         try:
             self._process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0)
         except OSError as error:
-            log.warning("Cannot start deriving the graph: %s. `memtap status --wait` does it too.", error.strerror)
+            log.warning("Cannot start %s: %s. It is tried again.", self._job, error.strerror)
             return
         if self._process.stdin:
             os.set_blocking(self._process.stdin.fileno(), False)
@@ -58,14 +58,18 @@ class Deriver:
             with suppress(OSError):
                 os.write(self._process.stdin.fileno(), b".")
 
-    def stop(self) -> None:
+    def stop(self, patience: float = CATCH_UP_SECONDS) -> bool:
+        """Whether it ended by itself in that time."""
         process, self._process = self._process, None
-        if process and process.stdin:
-            process.stdin.close()
+        if not (process and process.stdin):
+            return True
+        process.stdin.close()
+        try:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(CATCH_UP_SECONDS)
+                process.wait(patience)
+        finally:
             process.kill()
-            process.wait()
+        return process.wait() == 0
 
 
 def derive_while_recording(path: Path) -> None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import cache, lru_cache, partial
 from importlib.metadata import EntryPoint, entry_points
@@ -77,21 +77,21 @@ def _load(entry: EntryPoint) -> Plugin:
     return Plugin(entry.name, source, None, problem)
 
 
-def reader_for(graph: Graph, *, noting: bool = True) -> Callable[[Exchange], Reading | None]:
-    """To derive, call it under the graph's write lock: another process may change the mappings between two batches.
-
-    Without `noting` the plug-ins in the graph, it writes nothing.
-    """
+def reader_for(graph: Graph) -> Callable[[Exchange], Reading | None]:
+    """Call it under the graph's write lock: another process may change the mappings between two batches."""
     loaded = {plugin.name: plugin.source for plugin in plugins() if plugin.protocol}
     if graph.derived_up_to == 0:
-        if noting:
-            graph.extensions.set("plugin", loaded)
+        graph.extensions.set("plugin", loaded)
     elif (used := graph.extensions.of("plugin")) != loaded:
         _warn_once(
             f"The graph was begun with {_named(used)}, and this process goes on with {_named(loaded)}. "
             "Run `memtap rebuild` where the plug-ins that you want are installed."
         )
-    mapped = [(f"mapping {name}", _mapped(name, text)) for name, text in graph.extensions.of("mapping").items()]
+    return reader_with(graph.extensions.of("mapping"))
+
+
+def reader_with(mappings: Mapping[str, str]) -> Callable[[Exchange], Reading | None]:
+    mapped = [(f"mapping {name}", _mapped(name, text)) for name, text in mappings.items()]
     extensions = [*mapped, *((f"plug-in {plugin.name}", plugin.protocol) for plugin in plugins())]
     return partial(_read, [(label, protocol) for label, protocol in extensions if protocol])
 

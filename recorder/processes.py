@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 
-def command(role: Literal["record", "derive", "backlog", "findings"], db: Path) -> list[str]:
+def command(role: Literal["record", "derive", "keep", "backlog", "findings"], db: Path) -> list[str]:
     # With -P, a `store.py` or `select.py` in the user's folder cannot shadow a module.
     return [sys.executable, "-P", "-m", "memtap.recorder", role, str(db.absolute())]
 

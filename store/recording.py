@@ -19,6 +19,8 @@ class Status(Value, frozen=True):
     """Exchanges known to have been relayed and not recorded."""
     unrecognised: int
     gaps: int
+    removed: int = 0
+    """Calls that retention, sampling or `forget` took out of the journal."""
 
 
 class Recording:
@@ -48,6 +50,9 @@ class Recording:
     def pending(self) -> int:
         return self.journal.count(after=self.graph.derived_up_to)
 
+    def size(self) -> int:
+        return self.journal.size() + self.graph.size()
+
     def complete_until(self) -> Micros:
         """Calls that ended later may be missing from the graph."""
         if self.pending():
@@ -65,4 +70,5 @@ class Recording:
                 dropped=sum(gap.dropped for gap in gaps),
                 unrecognised=self.graph.count_unread(),
                 gaps=len(gaps),
+                removed=self.journal.omissions.count(),
             )

@@ -82,7 +82,8 @@ def _narrowed(case: Case, stage: Stage) -> list[str]:
 
 def _stands(journey: Journey, finding: Finding, whole_since: Micros) -> bool:
     case, source = journey.case, journey.source
-    if case.turn[-1].started_at <= whole_since and not case.graph.holds.on(case.answer.id):
+    reasons = {hold.reason for hold in case.graph.holds.on(case.answer.id)}
+    if case.answer.ended_at <= whole_since and reasons <= {FLAGGED}:
         return False  # The answer is only what is left of its turn.
     if _is_about_a_memory(finding):
         return True
@@ -91,7 +92,7 @@ def _stands(journey: Journey, finding: Finding, whole_since: Micros) -> bool:
     if finding.stage in ("extraction", "storage") and any(call.kind == "extract" for call in journey.handovers):
         return True
     # A flag keeps the recent past of its own user, and where none is known only that of its chat.
-    is_kept = source.item.user is not None or not case.graph.holds.on(case.answer.id)
+    is_kept = source.item.user is not None or not reasons
     return source.item.at > whole_since and (is_kept or journey.in_this_chat(source.item.operation))
 
 
@@ -104,10 +105,11 @@ def _is_about_a_memory(finding: Finding) -> bool:
 
 def _is_carried_over(case: Case, said: Statement) -> bool:
     """It is a part of a chat's history, and only seems new because the turn in which it was said is gone."""
-    if case.graph.operations.head(said.operation).kind != "generate":
+    call = case.graph.operations.head(said.operation)
+    if call.kind != "generate" or said.at != call.started_at:
         return False
     sent = [each for each in case.graph.statements.of(said.operation) if each.at == said.at]
-    return said in sent and any(each.role == "assistant" and each.at == said.at for each in sent[sent.index(said) :])
+    return said in sent and any(each.role == "assistant" for each in sent[sent.index(said) :])
 
 
 def _clock(moment: Micros) -> str:

@@ -10,7 +10,7 @@ The graph is derived from what is left, so a call that stays without its compani
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 
 from ...attribution import explain, trace
@@ -23,7 +23,6 @@ from ...model import (
     HOOK_ROUTE,
     Change,
     CollectionSeen,
-    Exchange,
     Feedback,
     Hold,
     Kind,
@@ -35,7 +34,7 @@ from ...model import (
     exchange_of,
 )
 from ...store import Head, Recording
-from ..extensions import reader_for
+from ..extensions import reader_with
 
 _CHANGES: tuple[Kind, ...] = ("write", "update", "delete")
 _STORE_CALLS: tuple[Kind, ...] = (*_CHANGES, "read", "retrieve")
@@ -49,7 +48,7 @@ _ALL = -1
 class Keep:
     def __init__(self, recording: Recording, *, origins: bool) -> None:
         self._journal, self._graph, self._origins = recording.journal, recording.graph, origins
-        self._reader: Callable[[Exchange], Reading | None] = reader_for(recording.graph, noting=False)
+        self._reader = reader_with(recording.graph.extensions.of("mapping"))
         self.exchanges: set[str] = set()
         self._queue: list[str] = []
         self._memories: set[tuple[Place, str]] = set()

@@ -35,10 +35,6 @@ class Pruned(Struct):
     warnings: list[str] = []
 
 
-def size_of(recording: Recording) -> int:
-    return recording.journal.size() + recording.graph.size()
-
-
 def prune(
     recording: Recording,
     retention: Retention,
@@ -54,7 +50,7 @@ def prune(
     result, edition = Pruned(), recording.journal.edition
     for number, attempt in enumerate(_attempts(retention)):
         with erasing(recording):
-            size = size_of(recording)
+            size = recording.size()
             result.bytes_before = result.bytes_before or size
             if 0 < retention.max_size < size:
                 share = _SLACK * retention.max_size / size if number < _TRIES else 0
@@ -66,7 +62,7 @@ def prune(
             if not dry_run and (erasure.gone or erasure.changed):
                 erasure = _apply(recording, planner, erasure, result.holds, flags_seen, progress)
         result.removed += len(erasure.gone)
-        if dry_run or not 0 < retention.max_size < size_of(recording):
+        if dry_run or not 0 < retention.max_size < recording.size():
             break
     else:
         result.warnings.append(
@@ -76,7 +72,7 @@ def prune(
     if recording.journal.edition != edition:
         result.warnings += scrub(recording)
     result.left = recording.journal.count() - (result.removed if dry_run else 0)
-    result.bytes_after = size_of(recording)
+    result.bytes_after = recording.size()
     return result
 
 
