@@ -19,7 +19,9 @@ _SHORT_REQUEST_BYTES = 1024
 _SHORT_RESPONSE_BYTES = 2048
 """Up to these sizes a body is mostly its endpoint's boilerplate."""
 
-_NUMBER = re.compile(rb": ?\d+")
+_DIGEST = re.compile(rb'"vector:[0-9a-f]+:')
+"""What redaction and retention leave of a vector."""
+_VARYING = re.compile(rb": ?\d+|" + _DIGEST.pattern)
 
 
 class _Hole(msgspec.Struct, array_like=True):
@@ -44,9 +46,9 @@ def pack_bodies(packer: Packer, endpoint: str, request: bytes, response: bytes) 
     asked = packer.pack_like((endpoint, "request"), request) if short_request else packer.pack_in_pieces(request)
     if len(response) <= _SHORT_RESPONSE_BYTES:
         answered = packer.pack_like((endpoint, "response"), response)
-    elif request_holes and short_request:
+    elif short_request and (request_holes or _DIGEST.search(request)):
         # Searches with one filter return much the same records, whatever their vector and their limit.
-        answered = packer.pack_like((endpoint, _NUMBER.sub(b"", request)), response)
+        answered = packer.pack_like((endpoint, _VARYING.sub(b"", request)), response)
     else:
         answered = packer.pack_whole(response)
     return _encode(_Recipe(asked, request_holes)), _encode(_Recipe(answered, response_holes))

@@ -13,10 +13,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ...attribution import explain, trace
+from ...attribution import explain
 from ...attribution.lineage import clues
 from ...attribution.lineage.prompts import CONTINUES
 from ...attribution.lineage.versions import history_of
+from ...attribution.walk import trace
 from ...errors import InputError
 from ...model import (
     END_OF_TIME,
