@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from ..interceptors.payload import NULL, Json, parse
@@ -146,13 +146,17 @@ def diagnose(recording: Recording, broken_plugins: Mapping[str, str]) -> Diagnos
     routes, backends = census.traffic(), _backends(census.operations())
     unrecognised, hook = _unrecognised(census.unread()), _hook(recording.journal)
     links = [Links(*row, inferred=row[2] in INFERRED) for row in census.links()]
+    # What retention or a choice of kinds left out would look like a backend out of sight.
+    narrowings = recording.journal.narrowings()
+    whole_since = max([recording.journal.omissions.horizon(), *(span.until for span in narrowings)])
     spots = [
         *_of_hook(hook),
-        *_of_traffic(routes, backends, hook),
-        *_of_symptoms({symptom: census.share(symptom) for symptom in _SIGNS}),
+        *_of_traffic(routes, backends, hook, is_whole=not whole_since),
+        *_of_symptoms({symptom: census.share(symptom, whole_since) for symptom in _SIGNS}),
         *_of_unread(unrecognised),
         *_of_plugins(broken_plugins),
         *_of_gaps(recording),
+        *_of_narrowing(narrowings[-1].kinds if narrowings else ()),
     ]
     return Diagnosis(routes, backends, unrecognised, links, hook, spots)
 
@@ -205,9 +209,9 @@ def _of_hook(hook: Hook) -> Iterator[BlindSpot]:
         yield BlindSpot("hook-failed", f"The hook could not patch {library}: {error}", fix, None)
 
 
-def _of_traffic(routes: list[Traffic], backends: list[Backend], hook: Hook) -> Iterator[BlindSpot]:
+def _of_traffic(routes: list[Traffic], backends: list[Backend], hook: Hook, *, is_whole: bool) -> Iterator[BlindSpot]:
     kinds = {kind for backend in backends for kind in backend.operations}
-    if "generate" not in kinds:
+    if is_whole and "generate" not in kinds:
         seen = "No answer of a model is recorded" if kinds else "No model or memory call is recorded"
         fix = (
             f"{_LAUNCH}. If its client has a fixed https address, add `--intercept`."
@@ -265,6 +269,12 @@ def _of_plugins(problems: Mapping[str, str]) -> Iterator[BlindSpot]:
     for name, problem in problems.items():
         fix = "Repair or uninstall it, then restart the proxy and run `memtap rebuild`."
         yield BlindSpot("plugin-failed", f"The plug-in {name} did not load: {problem}", fix, None)
+
+
+def _of_narrowing(kinds: Sequence[str]) -> Iterator[BlindSpot]:
+    if kinds:
+        fix = "Leave out --kinds. A verdict that needs another kind says that it cannot tell."
+        yield BlindSpot("narrowed", f"A proxy recorded only these kinds: {', '.join(kinds)}.", fix, None)
 
 
 def _of_gaps(recording: Recording) -> Iterator[BlindSpot]:

@@ -49,6 +49,10 @@ def _journal_all(intake: Intake, db: Path, run: ExitStack) -> None:
     spelled.load_reader()
     gc.freeze()
     scribe, started_at = Scribe(journal), now()
+    if kinds := inherited_policy().kinds:
+        from .narrowing import Narrower
+
+        scribe.narrowed = Narrower(db, kinds).narrowed
     for frames in intake.batches():
         # The signal's default action needs nothing of a process that is stuck, and waiting for a lock uses no CPU.
         signal.setitimer(signal.ITIMER_PROF, MAX_BATCH_CPU_SECONDS)

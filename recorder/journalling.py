@@ -72,6 +72,7 @@ def _lost_by_hook(record: Exchange | Gap) -> Gap | None:
 class Scribe:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
+        self.narrowed: Callable[[Exchange], Exchange | None] = lambda exchange: exchange
         self._keyring = Keyring()
         self.unwritten: Gap | None = None
         """What was lost, while even that cannot be written. Each `write` tries again."""
@@ -101,6 +102,7 @@ class Scribe:
         return lost
 
     def _settle(self, records: list[Exchange | Gap]) -> None:
+        records = [kept for each in records if (kept := each if isinstance(each, Gap) else self.narrowed(each))]
         records += [gap for record in records if (gap := _lost_by_hook(record))]
         problem = self._append(records)
         if problem is None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ..model import HOOK_UPSTREAM, Exchange, Kind
 from ..store.extensions import MappingFolder
 from .extensions import reader_with
@@ -18,16 +20,19 @@ class Narrower:
         self._kinds = set(kinds) | (_CHANGES if _CHANGES.intersection(kinds) else set())
         self._read = reader_with(MappingFolder(journal).read())
 
-    def admits(self, exchange: Exchange) -> bool:
-        """A call that cannot be read could be of any kind, and is left out."""
+    def narrowed(self, exchange: Exchange) -> Exchange | None:
+        """A call that cannot be read could be of any kind. It stays as a blind spot, without its payloads."""
         if exchange.upstream == HOOK_UPSTREAM:
-            return True
+            return exchange
         try:
             reading = self._read(exchange)
         except Exception:
-            return False
-        if reading is None:
-            return False
+            reading = None
+        if reading is None or (exchange.flaws and not reading.operations):
+            path = exchange.target.partition("?")[0]
+            return replace(exchange, target=path, request_body=b"", response_body=b"", patch=None)
         if reading.operations:
-            return all(operation.kind in self._kinds for operation in reading.operations)
-        return bool(reading.collections) or (bool(reading.events) and "write" in self._kinds)
+            wanted = all(operation.kind in self._kinds for operation in reading.operations)
+        else:
+            wanted = bool(reading.collections) or (bool(reading.events) and "write" in self._kinds)
+        return exchange if wanted else None

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ..model import HOOK_UPSTREAM, Value
+from ..model import HOOK_UPSTREAM, Micros, Value
 from .database import Database
 
 Symptom = Literal[
@@ -84,11 +84,11 @@ class Census:
         self._db = db
         self._journal = journal
 
-    def share(self, symptom: Symptom) -> Share:
+    def share(self, symptom: Symptom, since: Micros = 0) -> Share:
         among, shows = _SYMPTOMS[symptom]
-        marked = f"SELECT id, {shows} AS shows FROM operations o WHERE {among}"
+        marked = f"SELECT id, {shows} AS shows FROM operations o WHERE {among} AND +started_at >= ?"
         [row] = self._db.rows(
-            f"SELECT coalesce(sum(shows), 0), count(*), max(CASE WHEN shows THEN id END) FROM ({marked})"
+            f"SELECT coalesce(sum(shows), 0), count(*), max(CASE WHEN shows THEN id END) FROM ({marked})", [since]
         )
         return Share(*row)
 

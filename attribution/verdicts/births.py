@@ -9,7 +9,7 @@ from ...model import Message, ModelCall, Operation, Origin, Source, Step, Versio
 from ...text import plain
 from ..fates import extraction_of
 from ..judges import Fact, Passage
-from ..lineage.clues import LOOK_ALIKES
+from ..lineage.clues import LOOK_ALIKES, STEP
 from ..lineage.spans import contains
 from .case import Case, change_of
 from .finding import SPEAKERS
@@ -56,7 +56,7 @@ def _of_memory(case: Case, version: Version, answers: int) -> Birth:
         return Birth(Origin("unknown", None, text), (Step("stored", "unknown", "by an unrecorded call", None, text),))
     write = graph.operations[first.written_by]
     maker = _maker(case, write)
-    is_pruned = any(write.started_at <= omission.until for omission in graph.omissions.of(first.scope.user))
+    is_pruned = any(write.started_at - STEP <= omission.until for omission in graph.omissions.of(first.scope.user))
     may_lack_maker = is_pruned or any(span.since <= write.started_at <= span.until for span in graph.narrowings())
     direct = Birth(Origin("unknown" if may_lack_maker else "document", write, text))
     birth = _in_call(case, maker, text, answers) if maker else direct

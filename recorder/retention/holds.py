@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from ...attribution import checks
 from ...model import FLAGGED, SECOND, Hold, Micros
 from ...store import Graph, Recording
 from ..policy import Retention
+from .sampling import is_sampled
 
 PER_FINDING, PER_RULE = 3, 30
 """A fault that strikes every call would otherwise keep them all. The first is for one pass."""
@@ -23,7 +25,7 @@ def holds_at(recording: Recording, retention: Retention, moment: Micros) -> list
     if "flagged" in retention.keep:
         holds += _flagged(recording, known, retention.max_age or _CONTEXT)
     if "findings" in retention.keep:
-        found = {(hold.operation, hold.reason): hold for hold in _found(recording, moment)} | known
+        found = {(hold.operation, hold.reason): hold for hold in _found(recording, moment, retention.sample)} | known
         by_rule: defaultdict[str, list[Hold]] = defaultdict(list)
         for hold in sorted(found.values(), key=lambda hold: hold.operation):
             by_rule[hold.reason].append(hold)
@@ -48,9 +50,9 @@ def _whole_since(graph: Graph, user: str | None, wanted: Micros) -> Micros:
     return 0 if is_new else max(wanted, removed)
 
 
-def _found(recording: Recording, moment: Micros) -> Iterator[Hold]:
+def _found(recording: Recording, moment: Micros, sample: float) -> Iterator[Hold]:
     graph = recording.graph
     until = min(recording.complete_until(), moment)
     for finding in checks.check(graph, since=graph.omissions.horizon() + 1, complete_until=until):
-        for id in finding.guilty[:PER_FINDING]:
-            yield Hold(id, finding.rule, moment, graph.operations.head(id).ended_at)
+        guilty = (head for head in map(graph.operations.head, finding.guilty) if is_sampled(head.scope.user, sample))
+        yield from (Hold(head.id, finding.rule, moment, head.ended_at) for head in islice(guilty, PER_FINDING))

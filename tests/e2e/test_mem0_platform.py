@@ -10,6 +10,7 @@ from tests.support.agents import KEYS, MEM0_KEY, Agent, answer, openai_client
 from tests.support.fake_mem0 import FakeMem0Platform
 from tests.support.fake_openai import FakeOpenAI
 from tests.support.recording import Recording
+from tests.support.retained import assert_survives_retention
 
 LOSSY = "I love Thai food, but I am allergic to peanuts."
 ALLERGY = "Which food am I allergic to?"
@@ -131,6 +132,10 @@ def test_a_verdict_goes_as_far_as_the_evidence(day, plot):
     verdict = day.recording.explain(day.answers[plot], "peanuts")
     assert (verdict["stage"], verdict["cause"] and verdict["cause"]["kind"]) == VERDICTS[plot], verdict["summary"]
     assert verdict["cause"]["user"] == plot.__name__ if verdict["cause"] else verdict["blind_spots"]
+
+
+def test_retention_keeps_the_beliefs_and_each_flagged_answers_verdict(day):
+    assert_survives_retention(day.recording.db, {day.answers[plot]: "peanuts" for plot in VERDICTS})
 
 
 def test_beliefs_equal_the_platforms_contents(day):

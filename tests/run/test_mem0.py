@@ -17,6 +17,7 @@ from tests.support.fake_openai import WIDTH, FakeOpenAI
 from tests.support.fake_qdrant import FakeQdrant
 from tests.support.old_mem0 import OLD_MEM0
 from tests.support.recording import Recording, moment
+from tests.support.retained import assert_survives_retention
 
 OPENAI_WIDTH = 1536
 
@@ -143,6 +144,10 @@ def test_beliefs_are_what_mem0_holds_and_each_was_written_once(day):
     user = day.visits[faults.update_drops_the_detail].user
     kinds = Counter(operation["kind"] for operation in day.recording.ops("--user", user))
     assert (kinds["write"], kinds["update"], kinds["retrieve"]) == (2, 1, 3)
+
+
+def test_retention_keeps_the_beliefs_and_each_flagged_answers_verdict(day):
+    assert_survives_retention(day.recording.db, {visit.answer: EXPECTED for visit in day.visits.values()})
 
 
 def test_without_the_hook_no_hidden_step_is_blamed(tmp_path):
