@@ -1,7 +1,7 @@
 """What production mode stores, and what becomes of flagged answers' verdicts. docs/retention.md gives the method.
 
 Usage: bench_retention.py FOLDER [--window TURNS] [--keep WHAT] [--only PART] [RECORDING...]
-FOLDER is one that `bench_attribution.py record` made. The recording `day` is generated there if it is missing.
+FOLDER is one that `bench_attribution.py record` made. Two more recordings are generated there.
 """
 
 from __future__ import annotations
@@ -35,7 +35,9 @@ from scripts.scale.agent import Agent
 FLAGGED_SHARE = 0.01
 CASES = 25
 """Of each recording. Every flag costs a pass."""
-DAY, DAYS_USERS = 86_400 * SECOND, 96
+DAY, DAYS_TURNS = 86_400 * SECOND, 1536
+DAYS = {"short-sessions": 4, "long-sessions": 16}
+"""Generated recordings, with the mean number of turns in a session."""
 
 
 class Case(NamedTuple):
@@ -43,14 +45,14 @@ class Case(NamedTuple):
     expected: str
 
 
-def day_of_traffic() -> Iterator[list[Exchange]]:
-    """Users arrive all day, and each has one session of about 16 turns."""
+def day_of_traffic(turns: int) -> Iterator[list[Exchange]]:
+    """Users arrive all day, and each has one session."""
     opener = Agent("", recordings.START)
     opener.open_collection()
     yield opener.take()
-    for number in range(DAYS_USERS):
-        start = recordings.START + (number + 1) * DAY // DAYS_USERS
-        yield recordings.cohort(f"day-{number}", start, users=1, width=recordings.WIDE)
+    for number in range(users := DAYS_TURNS // turns):
+        start = recordings.START + (number + 1) * DAY // users
+        yield recordings.cohort(f"day-{number}", start, users=1, width=recordings.WIDE, turns=turns)
 
 
 def in_production(full: Recording, path: Path, retention: Retention, flagged: Collection[str]) -> Recording:
@@ -137,14 +139,14 @@ def main() -> None:
     given = parser.parse_intermixed_args()
     production, pairs, total = MODES["production"].retention, read_cases(given.folder), Counter[str]()
     production = replace(production, keep=tuple(given.keep.split(","))) if given.keep else production
-    for name in given.names or ["day", *sorted({Path(case.db).stem for case, _ in pairs})]:
+    for name in given.names or [*DAYS, *sorted({Path(case.db).stem for case, _ in pairs})]:
         path = given.folder / f"{name}.db"
-        if name == "day" and not path.exists():
-            recordings.record(path, day_of_traffic())
+        if name in DAYS and not path.exists():
+            recordings.record(path, day_of_traffic(DAYS[name]))
         with Recording.open(path) as full, tempfile.TemporaryDirectory() as scratch:
             catch_up(full)
             starts = [answer.started_at for answer in full.graph.operations.newest(answers=True)]
-            window = production.max_age if name == "day" else given.window * (starts[0] - starts[-1]) // len(starts)
+            window = production.max_age if name in DAYS else given.window * (starts[0] - starts[-1]) // len(starts)
             retention = replace(production, max_age=window)
             if given.only != "verdicts":
                 print(f"{name}: {storage(full, Path(scratch), retention)}", flush=True)

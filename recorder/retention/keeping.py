@@ -4,7 +4,8 @@ The graph is derived from what is left, so a call that stays without its compani
 
 1. A call that names a memory keeps that memory's whole history, or one that was deleted would live again.
 2. An extraction keeps what came of it, or its facts would seem never to have been stored.
-3. A write whose text is known only from its embedding keeps that embedding.
+3. A write keeps the calls from which its memory is known: an embedding that alone has the text, or the extraction
+   inside a memory API and the first search to show its id.
 4. The hook's report of a library's call keeps the calls made inside it, or it would count in their place.
 """
 
@@ -172,6 +173,9 @@ class Keep:
         sources = [link.other for link in graph.links.into(write.id)]
         if self._origins:
             self._add(source.id for source in sources if source.kind in _MAKERS)
+        if change.mode == "submit" and (inner := [source.id for source in sources if source.kind == "extract"]):
+            firsts = (graph.memories.searches_returning(version)[:1] for version in graph.memories.written_by(write.id))
+            self._add([*inner, *(search for first in firsts for search, _ in first)])
         if change.text is not None and change.embedding_model and not self._states_its_text(write):
             self._add(source.id for source in sources if source.kind == "embed")
         self._add(inner.id for inner in self._inside(write) if inner.kind in _CHANGES)

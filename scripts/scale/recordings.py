@@ -20,12 +20,12 @@ _MEAN_TURNS = 16
 _ARRIVALS = 120 * SECOND
 
 
-def cohort(name: str, start: Micros, *, users: int, width: int = NARROW) -> list[Exchange]:
+def cohort(name: str, start: Micros, *, users: int, width: int = NARROW, turns: int = _MEAN_TURNS) -> list[Exchange]:
     """Users whose calls overlap, in the order in which the calls end."""
     rng, exchanges = random.Random(name), list[Exchange]()
     for number in range(users):
         agent = Agent(f"user-{name}-{number}", start + rng.randrange(_ARRIVALS), width)
-        for _ in range(1 + int(rng.expovariate(1 / _MEAN_TURNS))):
+        for _ in range(1 + int(rng.expovariate(1 / turns))):
             agent.small_talk(rng.choice((0, 1, 1, 2, 3)))
         exchanges += agent.take()
     return sorted(exchanges, key=lambda exchange: exchange.ended_at)

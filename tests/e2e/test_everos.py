@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tests.interceptors.wire import completion, exchange
 from tests.support.journalled import answer, timed
 from tests.support.recording import Recording
+from tests.support.retained import assert_survives_retention
 
 CALLS = [json.loads(line) for line in (Path(__file__).parent / "captures/everos.jsonl").read_bytes().splitlines()]
 ALLERGY, SISTER = "What am I allergic to?", "Which city do I fly to when I visit my sister?"
@@ -39,6 +40,12 @@ def replay(folder, *, inner=True, listing=False):
 
 def explain(recording, question, expected):
     return recording.report("explain", "--question", question, "--expected", expected)
+
+
+@pytest.mark.parametrize("inner", [True, False])
+def test_retention_keeps_the_beliefs_and_a_flagged_answers_verdict(tmp_path, inner):
+    recording = replay(tmp_path, inner=inner, listing=True)
+    assert_survives_retention(recording.db, {explain(recording, ALLERGY, "peanuts")["answer"]["id"]: "peanuts"})
 
 
 def test_a_fact_that_the_episode_leaves_out_is_lost_in_that_model_call(tmp_path):

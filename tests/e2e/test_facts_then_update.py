@@ -7,6 +7,7 @@ import pytest
 from tests.support.agents import answer, mem0_config, on_chroma, openai_client
 from tests.support.fake_openai import FakeOpenAI
 from tests.support.recording import Recording
+from tests.support.retained import assert_survives_retention
 
 
 def decide_badly(existing, facts):
@@ -44,6 +45,10 @@ def day(tmp_path_factory, chroma, mem0_1):
         held = {memory["id"]: memory["memory"] for memory in mem0_1("get_all", user_id="ana")["results"]}
     *_, facts_call, decision_call = recording.ops("--kind", "extract")
     return SimpleNamespace(recording=recording, answers=answers, held=held, facts=facts_call, decision=decision_call)
+
+
+def test_retention_keeps_the_beliefs_and_each_flagged_answers_verdict(day):
+    assert_survives_retention(day.recording.db, {answer: expected for expected, answer in day.answers.items()})
 
 
 def test_both_calls_of_each_add_are_extractions_of_their_user(day):
