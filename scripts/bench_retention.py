@@ -33,6 +33,7 @@ from scripts.scale import recordings
 from scripts.scale.agent import Agent
 
 FLAGGED_SHARE = 0.01
+IN_WINDOW = "(said in the window)"
 CASES = 25
 """Of each recording. Every flag costs a pass."""
 DAY, DAYS_TURNS = 86_400 * SECOND, 1536
@@ -99,10 +100,11 @@ def verdicts(full: Recording, scratch: Path, retention: Retention, cases: Sequen
             before = explain(full.graph, answer, expected=expected)
             after = explain(kept.graph, kept.graph.operations[answer.id], expected=expected)
             outcome = "same" if blame(before) == blame(after) else after.stage
-            if outcome not in ("same", "undetermined"):
+            outcome = outcome if outcome in ("same", "undetermined") else "different"
+            said = when_said(before, retention.max_age)
+            if outcome == "different" or (outcome, said) == ("undetermined", IN_WINDOW):
                 print(f"  {answer.id}: {blame(before)} at {before.confidence}, {blame(after)} at {after.confidence}")
-                outcome = "different"
-            tally[f"{when_said(before, retention.max_age)}: {outcome}"] += 1
+            tally[f"{said}: {outcome}"] += 1
             tally[f"{before.stage}: {outcome}"] += 1
     return tally
 
@@ -116,7 +118,7 @@ def when_said(verdict: Verdict, window: Micros) -> str:
     said = [step.operation.started_at for step in tellings if step.operation]
     if not said:
         return "(no source)"
-    return "(said in the window)" if min(said) >= verdict.answer.started_at - window else "(said before it)"
+    return IN_WINDOW if min(said) >= verdict.answer.started_at - window else "(said before it)"
 
 
 def apart(cases: Sequence[Case], window: Micros) -> list[Case]:
