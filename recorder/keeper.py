@@ -80,7 +80,8 @@ def keep_while_recording(db: Path) -> None:
 class _Job:
     def __init__(self, db: Path, failure: str, work: Callable[[Recording, Micros], None]) -> None:
         self._db, self._failure, self._work = db, failure, work
-        self._rested_at, self._reported = 0.0, ""
+        self._rested_at = 0.0
+        self._reported = ""
 
     def take_turn(self) -> None:
         if (began := time.monotonic()) < self._rested_at:
@@ -95,7 +96,8 @@ class _Job:
             problem = str(error) if isinstance(error, MemtapError) else f"This is a bug ({type(error).__name__})."
             if problem != self._reported:
                 log.warning("%s %s", self._failure, problem)
-            self._reported, began = problem, began - RESTART_SECONDS
+            self._reported = problem
+            began -= RESTART_SECONDS  # A failure earns a longer rest.
         self._rested_at = time.monotonic() + _REST * (time.monotonic() - began)
 
 

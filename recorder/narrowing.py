@@ -17,7 +17,7 @@ _CHANGES: frozenset[Kind] = frozenset({"write", "update"})
 
 class Narrower:
     def __init__(self, journal: Path, kinds: Collection[Kind]) -> None:
-        self._kinds = set(kinds) | (_CHANGES if _CHANGES.intersection(kinds) else set())
+        self._kinds = frozenset(kinds) if _CHANGES.isdisjoint(kinds) else _CHANGES.union(kinds)
         self._read = reader_with(MappingFolder(journal).read())
 
     def narrowed(self, exchange: Exchange) -> Exchange | None:

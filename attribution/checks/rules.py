@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from ...model import END_OF_TIME, Kind, Micros, Operation, Value
@@ -106,7 +106,7 @@ def check(
     horizon = graph.omissions.horizon()
     start = max(since, horizon + 1) if horizon else since
     audit = Audit(graph, complete_until, unfinished, since=start, before=before, horizon=horizon)
-    is_partial = cache(lambda user: any(each.reason == "sampled" for each in graph.omissions.of(user)))
+    is_partial = cache(partial(_is_outside_the_sample, graph))
     faults: dict[str, defaultdict[str, list[Fault]]] = {rule.id: defaultdict(list) for rule in chosen}
     for kind in {kind for rule in chosen for kind in rule.kinds}:
         applying = [rule for rule in chosen if kind in rule.kinds]
@@ -118,6 +118,11 @@ def check(
         faults[rule.id][fault.cause].append(fault)
     found = (_finding(rule, alike, user) for rule in chosen for alike in faults[rule.id].values())
     return sorted(filter(None, found), key=lambda finding: (list(RULES).index(finding.rule), finding.first_seen))
+
+
+def _is_outside_the_sample(graph: Graph, user: str | None) -> bool:
+    """Only the last few minutes of such a user are on record, without their memories."""
+    return any(omission.reason == "sampled" for omission in graph.omissions.of(user))
 
 
 def _held(graph: Graph, rules: list[Rule], since: Micros, before: Micros) -> Iterator[tuple[Rule, Fault]]:

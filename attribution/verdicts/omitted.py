@@ -20,19 +20,18 @@ _WHY = {
     "sampled": "Calls of {} from before {} were removed, as that user is not in the sample.",
     "forgotten": "Calls of {} from before {} were erased with `memtap forget`.",
 }
-_CHANGES: frozenset[Kind] = frozenset({"write", "update", "delete"})
-_STORE_CALLS = _CHANGES | {"read", "retrieve"}
-_NEEDS: dict[Stage, frozenset[Kind]] = {
+_CHANGES: tuple[Kind, ...] = ("write", "update", "delete")
+_NEEDS: dict[Stage, tuple[Kind, ...]] = {
     "update": _CHANGES,
     "deletion": _CHANGES,
-    "stale": _CHANGES | {"retrieve"},
-    "scope": _STORE_CALLS,
-    "retrieval": _CHANGES | {"retrieve"},
-    "context": _STORE_CALLS | {"summarize"},
-    "extraction": _CHANGES | {"extract", "summarize"},
-    "storage": _CHANGES | {"extract", "embed"},
-    "not_saved": frozenset(get_args(Kind)),
-    "not_seen": frozenset(get_args(Kind)),
+    "stale": (*_CHANGES, "retrieve"),
+    "scope": (*_CHANGES, "retrieve", "read"),
+    "retrieval": (*_CHANGES, "retrieve"),
+    "context": (*_CHANGES, "retrieve", "read", "summarize"),
+    "extraction": (*_CHANGES, "extract", "summarize"),
+    "storage": (*_CHANGES, "extract", "embed"),
+    "not_saved": get_args(Kind),
+    "not_seen": get_args(Kind),
 }
 """The kinds of operation that must have been recorded for a stage to be named."""
 _SUGGESTION = "Flag a wrong answer soon after it is given, keep calls for longer, or record every kind."
@@ -76,7 +75,7 @@ def _removals(case: Case, user: str | None) -> list[tuple[Micros, str]]:
 
 def _narrowed(case: Case, stage: Stage) -> list[str]:
     spans = [span for span in case.graph.narrowings() if span.since <= case.answer.started_at]
-    missing = {kind for span in spans for kind in _NEEDS.get(stage, frozenset()).difference(span.kinds)}
+    missing = {kind for span in spans for kind in _NEEDS.get(stage, ()) if kind not in span.kinds}
     return [f"The proxy was told not to record these kinds: {', '.join(sorted(missing))}."] if missing else []
 
 
