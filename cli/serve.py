@@ -14,6 +14,7 @@ import click
 from ..errors import InputError
 from ..proxy.routes import Route
 from .policy import policy_of, retention_options
+from .service import Service, announce
 from .settings import Settings, with_settings
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from .patching import PatchFile
 
 
-@click.command()
+@click.command(cls=Service)
 @click.option("--host", metavar="H", help=f"The address to listen on.  [default: {Settings.host}]")
 @click.option("--port", metavar="N", help=f"The port for traffic; 0 takes a free one.  [default: {Settings.port}]")
 @click.option(
@@ -86,7 +87,7 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         )
         recorder = command("record", settings.db)
         gauges = {role: command(role, settings.db) for role in ("backlog", "findings")}
-        greet = partial(click.echo, greeting)
+        greet = partial(announce, greeting, as_json, settings, ui=listeners.ui, relay=listeners.main)
         ui = UiProcess(options.COMMAND, web_options(settings).encoded())
         server.serve(
             listeners,

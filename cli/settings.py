@@ -116,6 +116,10 @@ def load_settings(
     return settings.override(db=db)
 
 
+def setting_variables() -> list[str]:
+    return [f"MEMTAP_{key.upper()}" for key in _READERS]
+
+
 def _assign(settings: Settings, key: str, value: object, source: str) -> Settings:
     try:
         read = _READERS[key](value)

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from .service import Service, announce
 from .settings import Settings, with_settings
 
 if TYPE_CHECKING:
     from ..web.options import Options
 
 
-@click.command()
+@click.command(cls=Service)
 @click.option(
     "--ui-port",
     "--port",
@@ -41,7 +42,7 @@ def ui(settings: Settings, ui_port: str | None, as_json: bool) -> None:
             greeting = json.dumps({"ui_url": url, "ui_port": port_of(listener), "db": str(settings.db)})
         else:
             greeting = f"The UI for {click.format_filename(settings.db)} is at {url}. Press Ctrl-C to stop."
-        serve_ui(settings, listener, partial(click.echo, greeting))
+        serve_ui(settings, listener, partial(announce, greeting, as_json, settings, ui=listener))
 
 
 def web_options(settings: Settings) -> Options:

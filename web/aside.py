@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ..errors import MemtapError, ServeError
-from ..recorder.processes import leave_with_parent
+from ..recorder.processes import leave_with_parent, log_to_stderr
 from ..store import Recording
 
 T = TypeVar("T")
@@ -57,6 +57,7 @@ def aside(recording: Recording, job: Callable[[Recording], T]) -> T:
 
 def _work() -> None:
     os.nice(_NICENESS)
+    log_to_stderr()
     path, job = pickle.load(sys.stdin.buffer)
     threading.Thread(target=leave_with_parent, daemon=True).start()
     try:
