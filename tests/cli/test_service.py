@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 
 import httpx
 import pytest
-
 from memtap.cli.serve import serve
 from memtap.cli.settings import Settings, load_settings, setting_variables
 from memtap.cli.ui import ui
 from memtap.cli.variables import is_known, misspelt
+
 from tests.support.proxy import MEMTAP, memtap, running_proxy
 from tests.support.source import ROOT, source_files
 
@@ -42,7 +42,7 @@ def entries(log):
 
 
 def test_every_process_of_serve_logs_json_and_stdout_keeps_its_line(tmp_path):
-    (tmp_path / "patch.toml").write_text("")
+    (tmp_path / "patch.toml").write_text('[[prompt]]\nwhen = "Remember facts."\nappend = "Keep negations."')
     db, flags = tmp_path / "memtap.db", ["--log-format=JSON", f"--patch={tmp_path / 'patch.toml'}"]
     with running_proxy(db, {"self": "http://127.0.0.1:1"}, args=flags, env={"MEMTAP_MOED": "production"}) as proxy:
         db.rename(tmp_path / "moved.db")
@@ -57,13 +57,13 @@ def test_every_process_of_serve_logs_json_and_stdout_keeps_its_line(tmp_path):
     assert said("listening")["url"] == f"http://127.0.0.1:{proxy.port}"
     assert said("listening")["process"] == "serve"
     assert said("Did you mean MEMTAP_MODE?")["variable"] == "MEMTAP_MOED"
-    assert said("has no changes")["level"] == said("Cannot reach")["level"] == "warning"
+    assert said("is unverified")["level"] == said("Cannot reach")["level"] == "warning"
     assert said("deleted or moved")["process"] == "record"
     assert "diagnosis" not in log
 
 
 def test_the_banner_of_ui_is_a_line_of_the_log(traffic):
-    command = [*MEMTAP, "ui", "--port=0", f"--db={traffic.db}"]
+    command = [*MEMTAP, "ui", "--port=0", f"--db={traffic.recording.journal.path}"]
     environment = os.environ | {"MEMTAP_LOG_FORMAT": "json"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment) as process:
         first = process.stderr.readline()
