@@ -32,6 +32,7 @@ _COMMANDS = {
     "beliefs": "browse",
     "export": "export",
     "doctor": "doctor",
+    "health": "health",
     "status": "upkeep",
     "rebuild": "upkeep",
     "mapping": "mapping",
