@@ -89,7 +89,7 @@ def check(image: Stage) -> None:
     expect(container.returncode == 0, "It exits with status 0.")
     expect({json.loads(line)["level"] for line in log} == {"info"}, "Every line of its log is JSON, and none warns.")
     status = json.loads(run(*image.commands["ENTRYPOINT"], "status", "--wait", "--json").stdout)
-    expect((status["operations"], status["gaps"]) == (1, []), "The call is in the volume's recording, with no gap.")
+    expect((status["operations"], status["gaps"]) == (1, 0), "The call is in the volume's recording, with no gap.")
 
 
 def _stop_once_asked(pid: int) -> None:
