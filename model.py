@@ -51,6 +51,10 @@ def mint_id(moment: Micros) -> str:
     return "".join([_BASE32[number >> shift & 31] for shift in range(75, -1, -5)])
 
 
+def exchange_of(operation: str) -> str:
+    return operation.rpartition(".")[0]
+
+
 class Value(Struct, frozen=True, omit_defaults=True):
     """Base of the immutable values below."""
 
@@ -175,12 +179,15 @@ class Omission(Value, frozen=True):
     calls: int
 
 
+FLAGGED = "flagged"
+
+
 class Hold(Value, frozen=True):
     """An operation whose trace outlives the limits of retention."""
 
     operation: str
     reason: str
-    """`flagged`, or the id of the rule that found a fault in it."""
+    """`FLAGGED`, or the id of the rule that found a fault in it."""
     at: Micros
     since: Micros
     """From this moment up to the operation, all that its user said is kept too."""

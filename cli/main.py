@@ -34,6 +34,7 @@ _COMMANDS = {
     "doctor": "doctor",
     "health": "health",
     "status": "upkeep",
+    "prune": "prune",
     "rebuild": "upkeep",
     "mapping": "mapping",
 }
