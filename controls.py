@@ -1,4 +1,7 @@
-"""Recorded text may hold characters that drive a terminal or reorder a line. These show them instead."""
+"""Text as it is shown. Recorded text may hold characters that drive a terminal or reorder a line.
+
+The proxy words its messages with this, so it needs only the standard library.
+"""
 
 from __future__ import annotations
 
@@ -20,3 +23,13 @@ def printable_lines(text: str) -> str:
 def printable_json(text: str) -> str:
     """The same document, with JSON's own escapes."""
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def shorten(text: str, limit: int) -> str:
+    """The text on one line of at most `limit` characters."""
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"

@@ -1,9 +1,14 @@
-"""Text files as editors and spreadsheets save them."""
+"""Text files as editors and spreadsheets save them, and files that appear whole or not at all."""
 
 from __future__ import annotations
 
 import codecs
+import os
 import re
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
 
 
 def decode(data: bytes) -> str:
@@ -19,3 +24,25 @@ def decode(data: bytes) -> str:
 
 def with_line_feeds(text: str) -> str:
     return re.sub(r"\r\n?", "\n", text).removesuffix("\x1a")
+
+
+@contextmanager
+def replacing(path: Path, mode: int) -> Generator[BinaryIO]:
+    """A link is followed. A pipe or a device cannot be replaced, so it is written as it is. Raises OSError."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        with path.open("wb") as stream:
+            yield stream
+        return
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".memtap-{os.urandom(6).hex()}.part")
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        with open(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, target)
+    except BaseException:
+        with suppress(OSError):
+            draft.unlink()
+        raise

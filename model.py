@@ -268,6 +268,11 @@ class Extraction(Value, frozen=True):
     homemade: bool = False
     """The prompt is no known library's, so what the agent does before and after the call is unknown."""
 
+    @property
+    def is_usable(self) -> bool:
+        """A library salvages nothing from a reply that it cannot parse."""
+        return self.flaw in (None, "wrapped")
+
 
 class ModelCall(Value, frozen=True, tag="model_call"):
     """The detail of `generate`, `extract` and `summarize`."""

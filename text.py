@@ -13,6 +13,9 @@ from typing import cast
 import regex
 import Stemmer
 
+from .controls import counted as counted
+from .controls import shorten as shorten
+
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 WORD = regex.compile(rf"[{_UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+", regex.V1)
 """A run of letters and digits, or one character of a script in which spaces do not mark words."""
@@ -79,13 +82,3 @@ def key(*parts: str) -> int:
     """A stable 64-bit hash, signed so that every SQL engine can index it."""
     digest = hashlib.blake2b("\x1f".join(parts).encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
-
-
-def shorten(text: str, limit: int) -> str:
-    """The text on one line of at most `limit` characters."""
-    line = " ".join(text[: limit * 8].split())
-    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
-
-
-def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from ..errors import InputError
+from ..files import replacing
 
 _BESIDE_A_JOURNAL = r"(\.(graph|lock|mappings|replies|rulings)\b.*)?(-wal|-shm|-journal)?(/.*)?"
 _SQLITE = b"SQLite format 3\0"
@@ -18,35 +18,15 @@ _SQLITE = b"SQLite format 3\0"
 
 @contextmanager
 def whole_file(path: Path) -> Generator[BinaryIO]:
-    """A link is followed. A pipe or a device cannot be replaced, so it is written as it is."""
     try:
-        if path.exists() and not path.is_file():
-            with path.open("wb") as stream:
-                yield stream
-        else:
-            with _replacing(Path(os.path.realpath(path))) as file:
-                yield file
+        with replacing(path, 0o600) as file:
+            yield file
     except BrokenPipeError:
         raise
     except FileNotFoundError:
         raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist. Create it first.") from None
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
-
-
-@contextmanager
-def _replacing(path: Path) -> Generator[BinaryIO]:
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".memtap-", suffix=".part")
-    try:
-        with open(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(draft, path)
-    except BaseException:
-        with suppress(FileNotFoundError):
-            os.unlink(draft)
-        raise
 
 
 def protect_recording(path: Path, db: Path) -> None:

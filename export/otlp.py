@@ -19,7 +19,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from .. import __version__
 from ..attribution.turns import turn_shape
-from ..model import Operation
+from ..model import Operation, exchange_of
 from ..store import Head
 from . import attributes
 from .attributes import Attributes
@@ -130,7 +130,7 @@ class Tracer:
 
     def _caller(self, head: Head) -> bytes:
         """The span that the call's `traceparent` names. Empty if there is none."""
-        return self._caller_in(head.id.rpartition(".")[0]) if head.trace else b""
+        return self._caller_in(exchange_of(head.id)) if head.trace else b""
 
     def _find_caller(self, exchange: str) -> bytes:
         """The graph keeps only the header's trace id, which shows that the header is well formed."""

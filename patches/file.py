@@ -11,7 +11,7 @@ from typing import Any, Literal, cast
 from msgspec.structs import asdict, replace
 
 from ..errors import InputError
-from ..files import decode
+from ..files import decode, replacing
 from .changes import Edit, Patch, PromptChange, SearchChange, Trial, digest
 from .table import Table
 
@@ -135,17 +135,10 @@ def _write(text: str, path: str | os.PathLike[str]) -> None:
     except UnicodeError:
         raise InputError(f"Cannot write the patch {path}: its text is not valid Unicode.") from None
     parse_patch(data, str(path))
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".memtap-{os.urandom(6).hex()}.part")
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
-            Path(path).write_bytes(data)
-        else:
-            draft.write_bytes(data)
-            draft.replace(target)
+        with replacing(Path(path), 0o666) as file:  # A proxy that runs as another user may have to read it.
+            file.write(data)
     except OSError as problem:
-        with suppress(OSError):
-            draft.unlink()
         raise InputError(f"Cannot write the patch {path}: {problem.strerror}. Choose another place.") from None
 
 

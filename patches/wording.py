@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..controls import printable
+from ..controls import counted, printable, shorten
 from .changes import Edit, PromptChange
 
 _QUOTED = 60
@@ -16,14 +16,14 @@ def describe(edit: Edit) -> str:
             *(f"replace {_quote(old)} with {_quote(new)}" for old, new in edit.replace.items()),
             edit.prepend and f"begin with {_quote(edit.prepend)}",
             edit.append and f"end with {_quote(edit.append)}",
-            edit.max_tokens is not None and f"allow {_counted(edit.max_tokens, 'token')}",
+            edit.max_tokens is not None and f"allow {counted(edit.max_tokens, 'token')}",
             edit.temperature is not None and f"set the temperature to {edit.temperature:g}",
         ]
     else:
-        which = "" if edit.when_hits is None else f" for {_counted(edit.when_hits, 'hit')}"
+        which = "" if edit.when_hits is None else f" for {counted(edit.when_hits, 'hit')}"
         subject = f"{_BACKENDS[edit.backend]} searches{which}"
         effects = [
-            edit.hits is not None and f"ask for {_counted(edit.hits, 'hit')}",
+            edit.hits is not None and f"ask for {counted(edit.hits, 'hit')}",
             edit.threshold is not None and f"set the threshold to {edit.threshold:g}",
         ]
     said = ", ".join(effect for effect in effects if isinstance(effect, str) and effect)
@@ -31,10 +31,5 @@ def describe(edit: Edit) -> str:
 
 
 def _quote(text: str) -> str:
-    line = " ".join(text.split())
-    shown = line if len(line) <= _QUOTED else line[: _QUOTED - 1].rstrip() + "…"
-    return f'"{printable(shown)}"'
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    line = " ".join(text.split())  # `shorten` reads only the start, which in a prompt may be all indentation.
+    return f'"{printable(shorten(line, _QUOTED))}"'

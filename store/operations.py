@@ -6,7 +6,20 @@ from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 
-from ..model import END_OF_TIME, Basis, Change, Kind, Micros, ModelCall, Operation, PatchMark, Scope, Search, Value
+from ..model import (
+    END_OF_TIME,
+    Basis,
+    Change,
+    Kind,
+    Micros,
+    ModelCall,
+    Operation,
+    PatchMark,
+    Scope,
+    Search,
+    Value,
+    exchange_of,
+)
 from .database import Database, Row, marks
 from .details import Details
 from .graph_schema import N, as_json
@@ -80,7 +93,7 @@ class Operations:
 
     def of_exchange(self, operation: str) -> list[str]:
         """The ids of every operation of the same call."""
-        exchange = operation.rpartition(".")[0]
+        exchange = exchange_of(operation)
         sql = "SELECT id FROM operations WHERE id > ? AND id < ? ORDER BY n"
         return [id for (id,) in self._db.rows(sql, [f"{exchange}.", f"{exchange}/"])]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ..model import Micros, Place, Scope, Value
+from ..model import Micros, Place, Scope, Value, exchange_of
 from .database import Database
 from .graph_schema import N, as_json
 from .operations import HEAD, Head, head_of
@@ -81,7 +81,7 @@ class Sweep:
 
     def of_call(self, operation: str, limit: int = -1) -> list[Head]:
         """The operations that came in one exchange with this one, itself included, by id."""
-        exchange = operation.rpartition(".")[0]
+        exchange = exchange_of(operation)
         sql = f"SELECT {HEAD} FROM operations o WHERE id > ? AND id < ? ORDER BY id LIMIT ?"
         return [head_of(row) for row in self._db.rows(sql, [f"{exchange}.", f"{exchange}/", limit])]
 

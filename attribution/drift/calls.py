@@ -50,7 +50,7 @@ def read_calls(graph: Graph, operations: Iterable[Operation]) -> list[Call]:
         # A `decide` reply lists the memories that it leaves alone, so its length follows the size of the store.
         made = [d for d in decisions(graph, operation) if extraction.step != "decide" or d.candidate.action != "none"]
         job = Job(extraction.step, everos_step(call) or "relations" * is_about_relations(call), extraction.homemade)
-        usable = operation.ok and extraction.flaw in (None, "wrapped")
+        usable = operation.ok and extraction.is_usable
         stated = {hash((job, scope.user, sentence)): len(sentence) for sentence in _statements(extraction)}
         calls.append(
             Call(

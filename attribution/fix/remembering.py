@@ -10,17 +10,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from ...errors import InputError
-from ...interceptors.purpose import classify
 from ...model import Candidate, ModelCall, Operation, Place, Scope, Version
 from ...patches import Patch
 from ...store import Recording
 from ..fates import second_call
 from ..lineage.versions import fields_of
 from ..replay.bodies import Splice, rewrite
-from ..replay.endpoint import Request
+from ..replay.endpoint import Reply, Request
+from ..replay.grading import read_as
 from .calls import Calls, Endpoints, patched
 from .layout import replacing
 from .limits import OutOfReach
@@ -166,7 +165,7 @@ class Remembering:
                 recorded, reply = _call(waiting.pop(id)), replies.get(id)
                 # A blank reply to an unchanged call would erase memories, and the patch would seem to bring them back.
                 stands = id not in sent or (reply is not None and reply.is_blank and not sent[id].is_changed)
-                self._outputs[id] = recorded if stands else reply and _read_as(recorded, reply.call)
+                self._outputs[id] = recorded if stands else reply and _output(recorded, reply)
 
     def _feeder(self, operation: Operation) -> Operation | None:
         if operation.kind == "summarize" or _step(operation) == "decide":
@@ -212,9 +211,8 @@ def _step(operation: Operation) -> str | None:
     return extraction.step if extraction else None
 
 
-def _read_as(recorded: ModelCall, new: ModelCall) -> ModelCall:
-    """A library is known by its prompt, so a reply to a changed prompt is read as one to the recorded prompt."""
-    return new if new.extraction else classify(replace(new, messages=recorded.messages))[1]
+def _output(recorded: ModelCall, reply: Reply) -> ModelCall:
+    return reply.call if reply.call.extraction else read_as(recorded, reply.call)
 
 
 def _text(call: ModelCall | None) -> str:
@@ -222,10 +220,10 @@ def _text(call: ModelCall | None) -> str:
 
 
 def _proposals(call: ModelCall | None) -> list[Candidate]:
-    """What the call asks of the store. A library salvages nothing from a reply that it cannot parse."""
+    """What the call asks of the store."""
     if call is None or call.extraction is None:
         return [Candidate(text)] if (text := _text(call)) else []
-    usable = call.extraction.candidates if call.extraction.flaw in (None, "wrapped") else ()
+    usable = call.extraction.candidates if call.extraction.is_usable else ()
     return [Candidate(each.text, each.action, each.target) for each in usable if each.action != "none"]
 
 

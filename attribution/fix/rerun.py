@@ -15,7 +15,7 @@ from ..verdicts.case import Case
 from .layout import Layout, first_layout, learn_layout
 from .limits import OutOfReach
 from .shelf import Memory, Shelf
-from .vectors import Vectors, exchange_id
+from .vectors import Vectors
 
 _ORDERS: tuple[Callable[[list[Memory]], list[Memory]], ...] = (
     lambda ranked: ranked,
@@ -130,7 +130,7 @@ def was_patched(graph: Graph, answer: Operation) -> bool:
 
 
 def recorded_request(recording: Recording, operation: Operation) -> Request:
-    exchange = recording.journal.get(exchange_id(operation))
-    if exchange is None or {"request_cut", "request_unreadable"} & set(exchange.flaws):
+    request = Request.of(recording, operation)
+    if request is None or not request.is_whole:
         raise OutOfReach("a request that it needs is not whole in the recording")
-    return Request.as_recorded(exchange)
+    return request

@@ -12,6 +12,7 @@ from ...interceptors.vectors import is_stand_in, vector
 from ...model import Change, Operation, Search, Version
 from ...store import Recording
 from ..replay.embeddings import unpacked
+from ..replay.requests import Request
 
 Floats = NDArray[np.float32]
 
@@ -29,8 +30,8 @@ class Vectors:
         sent = operation.detail.vector if isinstance(operation.detail, Change | Search) else None
         if sent is None:
             return None
-        if sent.digest not in self._by_digest and (exchange := self._recording.journal.get(exchange_id(operation))):
-            self._by_digest.update(_vectors_in(parse(exchange.request_body) or NULL))
+        if sent.digest not in self._by_digest and (request := Request.of(self._recording, operation)):
+            self._by_digest.update(_vectors_in(parse(request.body) or NULL))
         return self._by_digest.get(sent.digest)
 
     def of(self, version: Version) -> Floats | None:
@@ -49,10 +50,6 @@ def lengths(rows: Floats) -> Floats:
 
 def cosine(rows: Floats, query: Floats) -> Floats:
     return (rows @ query / np.maximum(lengths(rows) * lengths(query), 1e-12)).astype(np.float32)
-
-
-def exchange_id(operation: Operation) -> str:
-    return operation.id.rpartition(".")[0]
 
 
 def _vectors_in(value: Json) -> Iterator[tuple[str, Floats]]:

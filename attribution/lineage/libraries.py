@@ -48,6 +48,6 @@ def _proposals(matcher: Matcher, memory: str) -> list[tuple[Head, int]]:
     for head in matcher.earlier(clues.of_text("output", memory), within=matcher.me.started_at):
         call = matcher.graph.operations[head.id].detail
         extraction = call.extraction if isinstance(call, ModelCall) else None
-        if extraction and extraction.step == "add" and extraction.flaw in (None, "wrapped"):
+        if extraction and extraction.step == "add" and extraction.is_usable:
             found.append((head, [plain(c.text) for c in extraction.candidates].index(plain(memory)) + 1))
     return found

@@ -45,6 +45,11 @@ def said(call: ModelCall) -> str:
     return "\n".join(filter(None, [reply.text, *(tool.as_text for tool in reply.tool_calls)])) if reply else ""
 
 
+def read_as(recorded: ModelCall, new: ModelCall) -> ModelCall:
+    """A library is known by its prompt, so a reply to a changed prompt is read as one to the recorded prompt."""
+    return classify(replace(new, messages=recorded.messages, extraction=None))[1]
+
+
 class Grader:
     def __init__(self, prompt: Prompt, goal: Goal) -> None:
         self._case, self._recorded, self._kind, self._goal = prompt.case, prompt.call, prompt.operation.kind, goal
@@ -53,9 +58,7 @@ class Grader:
         call = reply.call
         if self._kind == "generate":
             return Sample(call, self._agreement(call), self._grade(call))
-        # A library is known by its prompt, so with other instructions the reply is read as one to the recorded ones.
-        _, call = classify(replace(call, messages=self._recorded.messages, extraction=None))
-        return self._remembered(call)
+        return self._remembered(read_as(self._recorded, call))
 
     def says(self, text: str, call: ModelCall) -> bool | None:
         """None if that cannot be told: the judge is unsure, or the reply is blank or only asks for a tool."""
@@ -109,11 +112,10 @@ def _carries(rulings: Sequence[Ruling]) -> bool | None:
 
 
 def _kept(call: ModelCall) -> list[str]:
-    """What memory would get. A library salvages nothing from a reply that it cannot parse."""
+    """What memory would get."""
     if (extraction := call.extraction) is None:
         return [call.reply.text] if call.reply and call.reply.text.strip() else []
-    is_usable = extraction.flaw in (None, "wrapped")
-    return [candidate.text for candidate in extraction.candidates if is_usable and candidate.action != "delete"]
+    return [each.text for each in extraction.candidates if extraction.is_usable and each.action != "delete"]
 
 
 def _proposals(call: ModelCall) -> object:

@@ -57,12 +57,11 @@ class Prompt:
                 f"{operation.id} is of the kind {operation.kind}. Replay sends only calls of the kinds generate, "
                 "extract and summarize, and never one to a store. `memtap ops --kind generate` lists the answers."
             )
-        exchange = recording.journal.get(operation.id.rpartition(".")[0])
-        if exchange is None:
+        if (request := Request.of(recording, operation)) is None:
             raise InputError(f"The journal no longer holds the request of {operation.id}, so it cannot be sent again.")
         self.operation, self.call = operation, operation.detail
         self.case = Case(recording.graph, operation, judge, user, None)
-        self.as_recorded = Request.as_recorded(exchange)
+        self.as_recorded = request
         self._texts = [message.text for message in self.call.messages]
         roles = [message.role for message in self.call.messages]
         self._asked_at = max((at for at, role in enumerate(roles) if role == "user"), default=len(roles) - 1)

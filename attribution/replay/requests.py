@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from ... import interceptors
 from ...errors import InputError
 from ...interceptors.payload import NULL, parse
-from ...model import Exchange, ModelCall
+from ...model import Exchange, ModelCall, Operation, exchange_of
+from ...store import Recording
 from .bodies import dump, load
 
 REDACTED = "[redacted]"
@@ -42,6 +43,16 @@ class Request(NamedTuple):
     @classmethod
     def as_recorded(cls, exchange: Exchange) -> Request:
         return cls(exchange, exchange.request_body)
+
+    @classmethod
+    def of(cls, recording: Recording, operation: Operation) -> Request | None:
+        """None if the journal no longer holds it."""
+        exchange = recording.journal.get(exchange_of(operation.id))
+        return exchange and cls.as_recorded(exchange)
+
+    @property
+    def is_whole(self) -> bool:
+        return not {"request_cut", "request_unreadable"} & set(self.exchange.flaws)
 
     @property
     def is_changed(self) -> bool:
@@ -90,7 +101,7 @@ def caveats(request: Request) -> list[str]:
 
 def outgoing(request: Request, base: SplitResult, model: str | None) -> Outgoing:
     exchange = request.exchange
-    if {"request_cut", "request_unreadable"} & set(exchange.flaws):
+    if not request.is_whole:
         how = "was too large to record whole, and is cut" if "request_cut" in exchange.flaws else "cannot be decoded"
         raise InputError(f"The request of {exchange.id} {how}, so it cannot be sent again.")
     recorded = urlsplit(exchange.upstream + exchange.target)

@@ -54,7 +54,7 @@ def never_landed(journey: Journey) -> Finding | None:
 
 def _is_usable(call: Operation) -> bool:
     extraction = extraction_of(call)
-    return extraction is None or (call.ok and extraction.flaw in (None, "wrapped"))
+    return extraction is None or (call.ok and extraction.is_usable)
 
 
 def _not_stored(journey: Journey, copy: Judged[Statement], proposer: Operation, decision: Decision) -> Finding:
@@ -183,7 +183,7 @@ def _made(journey: Journey) -> list[Judged[Statement] | Judged[Version]]:
 
 def _dropped_by_model(journey: Journey, call: Operation) -> Finding:
     extraction = extraction_of(call)
-    if not call.ok or (extraction and extraction.flaw not in (None, "wrapped")):
+    if not call.ok or (extraction and not extraction.is_usable):
         return unusable(call).unless_hidden(sight.gaps(journey.graph, call.ended_at, call.ended_at + sight.JUST))
     rejected = [decision for decision in decisions(journey.graph, call) if decision.fate == "rejected"]
     passages = [Passage(decision.candidate.text, "memory", derived=True) for decision in rejected]
