@@ -12,6 +12,7 @@ from ..judges import Judge
 from ..replay.bodies import Splice, rewrite
 from ..replay.endpoint import Request
 from ..verdicts.case import Case
+from ..verdicts.omitted import removed_before
 from .layout import Layout, first_layout, learn_layout
 from .limits import OutOfReach
 from .shelf import Memory, Shelf
@@ -68,6 +69,17 @@ class Rerun:
         """The stored texts that the answer needed, by its verdict."""
         verdicts = self.verdict.facts or (self.verdict,)
         return [s.quote for v in verdicts for s in v.steps if s.name == "stored" and s.status == "ok" and s.quote]
+
+    @cached_property
+    def has_lost_memory_calls(self) -> bool:
+        """Some of its user's calls were removed, and the one that made or missed a memory that it needs is gone."""
+        if not removed_before(self.case):
+            return False
+        if self.verdict.stage == "none":
+            writes = (self._recording.graph.links.into(use.written_by) for use in self.case.uses if use.written_by)
+            return not all(any(link.other.kind in ("extract", "summarize") for link in links) for links in writes)
+        wrong = (verdict for verdict in self.verdict.facts or (self.verdict,) if verdict.stage != "none")
+        return not all(any(step.name == "extracted" and step.operation for step in each.steps) for each in wrong)
 
     @property
     def guessed(self) -> bool:

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ...model import Operation
+from ...patches import Patch
 from ...store import Recording
 from ..judges import Fact, Passage
 from ..replay.bodies import Splice
@@ -84,6 +85,10 @@ class Scratch:
         return {rerun: results[rerun] for rerun in reruns}
 
     def _splices(self, rerun: Rerun, variant: Variant) -> Iterator[Splice]:
+        changes = (Patch((change,)) for change in variant.resend.prompts)
+        if rerun.has_lost_memory_calls and not all(patched(rerun.request, each).is_changed for each in changes):
+            # With nothing to send again, such a change would seem to fix nothing and to break nothing.
+            raise OutOfReach("the calls that made its memories were removed from the recording")
         remembering = self.remembering(variant) if variant.resend.prompts else None
         for shelf in rerun.shelves:
             revision: Revision = remembering.revision(shelf, self.writers(rerun)) if remembering else {}

@@ -35,12 +35,13 @@ class Vectors:
         return self._by_digest.get(sent.digest)
 
     def of(self, version: Version) -> Floats | None:
-        """An update that sends no vector leaves the one before it in place."""
+        """An update that sends no vector leaves the one before it in place. One whose vector is gone does not."""
         if version.number not in self._by_version:
             graph = self._recording.graph
             history = [v for v in graph.memories.history(version.memory, version.place) if v.since <= version.since]
-            sent = (self.sent_by(graph.operations[v.written_by]) for v in reversed(history) if v.written_by)
-            self._by_version[version.number] = next((floats for floats in sent if floats is not None), None)
+            writes = (graph.operations[v.written_by] for v in reversed(history) if v.written_by)
+            last = next((write for write in writes if isinstance(write.detail, Change) and write.detail.vector), None)
+            self._by_version[version.number] = last and self.sent_by(last)
         return self._by_version[version.number]
 
 
