@@ -23,3 +23,7 @@ class NotFoundError(MemtapError):
 
 class ServeError(MemtapError):
     """A listener or a child process could not start."""
+
+
+class ForbiddenError(MemtapError):
+    """The token does not allow this. The message must not tell whether the thing asked for exists."""

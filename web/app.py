@@ -17,7 +17,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from ..controls import printable_json
-from ..errors import InputError, MemtapError, NotFoundError
+from ..errors import ForbiddenError, InputError, MemtapError, NotFoundError
 from . import endpoints, openapi, pages
 from .endpoint import Endpoint
 from .guard import Guard, may_be_from_elsewhere
@@ -25,7 +25,7 @@ from .options import Options
 from .site import Site, opened
 
 MAX_BODY_BYTES = 1 << 20
-_STATUSES: dict[type[Exception], int] = {InputError: 400, NotFoundError: 404}
+_STATUSES: dict[type[Exception], int] = {InputError: 400, ForbiddenError: 403, NotFoundError: 404}
 _ELSEWHERE = "Nothing is at this address. This is memtap's UI port; traffic goes to --port."
 
 

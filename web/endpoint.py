@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar, get_type_hints
 import msgspec
 
 from ..errors import InputError
+from ..store.grants import Role
 from .site import Site
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,6 +35,7 @@ class Endpoint:
     page: str | None
     saved_as: str | None
     """The name of the file, for a page that is downloaded."""
+    role: Role
 
     @cached_property
     def parameters(self) -> type[msgspec.Struct]:
@@ -90,12 +92,21 @@ ENDPOINTS: list[Endpoint] = []
 
 
 def endpoint(
-    path: str, *, page: str | None = None, saved_as: str | None = None, method: Literal["GET", "POST"] = "GET"
+    path: str,
+    *,
+    page: str | None = None,
+    saved_as: str | None = None,
+    method: Literal["GET", "POST"] = "GET",
+    role: Role | None = None,
 ) -> Callable[[Function], Function]:
-    """Serve the function at /api + `path`, and with `page` that template at `path`."""
+    """Serve the function at /api + `path`, and with `page` that template at `path`.
+
+    Unless `role` says otherwise, a GET needs a token that may read, and a POST one that may administer.
+    """
+    needed = role or ("read" if method == "GET" else "admin")
 
     def register(function: Function) -> Function:
-        ENDPOINTS.append(Endpoint(method, path, function, page, saved_as))
+        ENDPOINTS.append(Endpoint(method, path, function, page, saved_as, needed))
         return function
 
     return register

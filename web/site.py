@@ -10,13 +10,17 @@ from pathlib import Path
 from ..attribution.judges import Judge, make_judge
 from ..errors import InputError
 from ..store import Graph, Recording, Rulings
+from ..store.grants import EVERYTHING, Grant
 from .options import Options
 
 
 class Site:
     """For one thread. Files are opened for each request, so a rebuilt or replaced recording needs no restart."""
 
-    def __init__(self, options: Options, recording: Recording, stack: ExitStack, *, by_link: bool) -> None:
+    def __init__(
+        self, options: Options, recording: Recording, stack: ExitStack, *, by_link: bool, grant: Grant = EVERYTHING
+    ) -> None:
+        self.grant = grant
         self.options = options
         self.recording = recording
         self._stack = stack

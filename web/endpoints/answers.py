@@ -171,7 +171,7 @@ def prompt(site: Site, *, operation: Named, whole: Whole = False) -> Prompt:
     return {"turn": turn_shape(site.graph, found), **composition(site.graph, found, whole=whole)}
 
 
-@endpoint("/explain", method="POST")
+@endpoint("/explain", method="POST", role="read")
 def explain(
     site: Site,
     *,

@@ -49,7 +49,7 @@ def flags(site: Site) -> list[FeedbackShape]:
     return list(map(feedback_shape, site.recording.journal.feedback.flags().values()))
 
 
-@endpoint("/feedback", method="POST")
+@endpoint("/feedback", method="POST", role="feedback")
 def flag(
     site: Site,
     *,
