@@ -80,8 +80,8 @@ def _version(state: State) -> Iterator[str]:
 def _hits(excerpt: Excerpt, operation: str) -> Iterator[str]:
     search = excerpt.graph.operations[operation].detail
     assert isinstance(search, Search)
-    for rank, (hit, version) in enumerate(zip(search.hits, excerpt.graph.sweep.returned(operation), strict=True), 1):
-        yield _edge(version_id(version), "RETURNED_BY", operation, rank=rank, score=hit.score)
+    for rank, version in excerpt.graph.sweep.returned(operation).items():
+        yield _edge(version_id(version), "RETURNED_BY", operation, rank=rank, score=search.hits[rank - 1].score)
 
 
 def _node(node: str, labels: str, values: Mapping[str, object]) -> str:

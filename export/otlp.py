@@ -134,8 +134,7 @@ class Tracer:
 
     def _find_caller(self, exchange: str) -> bytes:
         """The graph keeps only the header's trace id, which shows that the header is well formed."""
-        recorded = self._excerpt.recording.journal.get(exchange)
-        parts = recorded.request_headers.get("traceparent", "").split("-") if recorded else []
+        parts = self._excerpt.recording.journal.request_headers(exchange).get("traceparent", "").split("-")
         return bytes.fromhex(parts[2]) if len(parts) > 2 and parts[2].strip("0") else b""
 
 

@@ -99,8 +99,8 @@ class _Builder:
                 ended | _edge(head, _output(source), output, evidence=edge.evidence, confidence=edge.confidence),
             )
         if isinstance(detail, Search):
-            versions = self._excerpt.graph.sweep.returned(head.id)
-            for rank, (hit, version) in enumerate(zip(detail.hits, versions, strict=True), 1):
+            for rank, version in self._excerpt.graph.sweep.returned(head.id).items():
+                hit = detail.hits[rank - 1]
                 record = _edge(head, version_id(version), output, evidence="id", rank=rank, score=hit.score)
                 # A store may return one memory twice.
                 yield "edges", ended | record | {"edge_id": f"{head.id}#{rank}", "comment": f"hit {rank}"}

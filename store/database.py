@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -115,6 +115,10 @@ class Database:
         """Unlike `executescript`, this stays inside the current transaction."""
         for statement in script.split(";\n"):
             self.run(statement)
+
+    def define(self, name: str, function: Callable[..., Any]) -> None:
+        """Let this connection's SQL call the function."""
+        self._connection.create_function(name, -1, function)
 
     def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         """The first column of the first row, or None."""

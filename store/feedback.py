@@ -22,7 +22,8 @@ class Feedbacks:
 
     def add(self, feedback: Feedback) -> None:
         row = msgspec.structs.astuple(feedback)
-        self._db.run(f"INSERT INTO feedback ({_COLUMNS}) VALUES ({marks(row)})", row)
+        # Under a limited token the bare name is a view.
+        self._db.run(f"INSERT INTO main.feedback ({_COLUMNS}) VALUES ({marks(row)})", row)
 
     def count(self) -> int:
         return self._db.value("SELECT max(n) FROM feedback") or 0

@@ -15,6 +15,7 @@ import msgspec
 
 from ..errors import StoreBusyError, StoreError
 from ..model import END_OF_TIME, HOOK_UPSTREAM, Exchange, Gap, Kind, Micros, Omission, PatchMark, exchange_of, now
+from .access import Access
 from .bodies import pack_bodies, unpack_body
 from .chunks import Chunks
 from .database import Database, Row, marks
@@ -65,6 +66,7 @@ class Journal:
         self.id: str = db.value("SELECT id FROM recording")
         self.omissions = Omissions(db, self.id)
         self.holds = Holds(db)
+        self.access = Access(db)
 
     @classmethod
     def open(cls, path: Path | str, *, create: bool = False) -> Self:
@@ -163,6 +165,10 @@ class Journal:
     def get(self, exchange: str) -> Exchange | None:
         rows = self._db.rows(f"SELECT {_COLUMNS} FROM exchanges WHERE id = ?", [exchange])
         return self._exchange(rows[0]) if rows else None
+
+    def request_headers(self, exchange: str) -> dict[str, str]:
+        packed = self._db.value("SELECT request_headers FROM exchanges WHERE id = ?", [exchange])
+        return msgspec.json.decode(self._chunks.unpack(packed)) if packed else {}
 
     def id_at(self, seq: int) -> str | None:
         return self._db.value("SELECT id FROM exchanges WHERE seq = ?", [seq])

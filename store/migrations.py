@@ -103,6 +103,31 @@ def _guard_the_recording(db: Database) -> None:
     # Redaction
 
     # Access
+    db.run_script("""
+        CREATE TABLE tokens (
+            digest TEXT PRIMARY KEY,
+            name TEXT NOT NULL,
+            role TEXT NOT NULL,
+            users TEXT,
+            agents TEXT,
+            created_at INTEGER NOT NULL,
+            expires_at INTEGER,
+            revoked_at INTEGER
+        ) WITHOUT ROWID;
+        CREATE TABLE access_log (
+            n INTEGER PRIMARY KEY,
+            allowance TEXT NOT NULL,
+            at INTEGER NOT NULL,
+            token TEXT,
+            address TEXT NOT NULL,
+            method TEXT NOT NULL,
+            route TEXT NOT NULL,
+            user_id TEXT,
+            operation TEXT,
+            status INTEGER NOT NULL
+        );
+        CREATE INDEX access_by_allowance ON access_log (allowance)
+    """)
 
 
 MIGRATIONS: list[Callable[[Database], None]] = [

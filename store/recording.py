@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from ..model import END_OF_TIME, Micros, Value, now
+from .grants import Grant
 from .graph import Graph
 from .journal import Journal
+from .scope import Confinement, MaskMaker
 
 
 class Status(Value, frozen=True):
@@ -25,6 +27,7 @@ class Recording:
     def __init__(self, journal: Journal, graph: Graph) -> None:
         self.journal = journal
         self.graph = graph
+        self.confinement: Confinement | None = None
 
     @classmethod
     def open(cls, path: Path | str, *, create: bool = False) -> Self:
@@ -34,6 +37,14 @@ class Recording:
         except BaseException:
             journal.close()
             raise
+
+    def confine(self, grant: Grant, make_mask: MaskMaker) -> None:
+        """From now on it shows only what is within the grant, and takes nothing but feedback. There is no way back."""
+        if grant.is_limited:
+            graph, journal = self.graph, self.journal
+            self.confinement = confined = Confinement(graph._db, journal._db, grant, make_mask)  # pyright: ignore[reportPrivateUsage]
+            graph.operations, graph.memories, graph.census = confined.operations, confined.memories, confined.census
+            journal.feedback = confined.feedback
 
     def close(self) -> None:
         self.graph.close()

@@ -66,6 +66,9 @@ class Sweep:
         condition, values = selection.as_sql()
         return self._db.value(f"SELECT count(*) FROM operations o WHERE {condition}", values)
 
+    def count_versions(self) -> int:
+        return self._db.value("SELECT count(*) FROM versions")
+
     def row_of(self, operation: str) -> int | None:
         return self._db.value(f"SELECT {N}", [operation])
 
@@ -94,16 +97,16 @@ class Sweep:
         )
         return [(head_of(row), row[-1]) for row in rows]
 
-    def returned(self, search: str) -> list[VersionName]:
-        """The version behind each hit, in rank order."""
+    def returned(self, search: str) -> dict[int, VersionName]:
+        """The version behind each hit, by rank."""
         rows = self._db.rows(
             "SELECT p.store, p.collection, v.memory, (SELECT count(*) FROM versions e "
-            "WHERE e.memory = v.memory AND e.place = v.place AND (e.since, e.n) <= (v.since, v.n)) "
+            "WHERE e.memory = v.memory AND e.place = v.place AND (e.since, e.n) <= (v.since, v.n)), h.rank "
             "FROM hits h CROSS JOIN versions v ON v.n = h.version CROSS JOIN places p ON p.n = v.place "
             f"WHERE h.search = {N} ORDER BY h.rank",
             [search],
         )
-        return [VersionName(Place(row[0], row[1]), row[2], row[3]) for row in rows]
+        return {row[4]: VersionName(Place(row[0], row[1]), row[2], row[3]) for row in rows}
 
     def memories(self, selection: Selection) -> Iterator[tuple[Place, str, set[int]]]:
         """Each memory that a selected operation wrote, revealed or returned, with the numbers of those versions."""

@@ -16,6 +16,8 @@ from typing import TypeVar
 from ..errors import MemtapError, ServeError
 from ..recorder.processes import leave_with_parent, log_to_stderr
 from ..store import Recording
+from ..store.grants import EVERYTHING
+from .masks import Mask
 
 T = TypeVar("T")
 
@@ -42,7 +44,8 @@ def aside(recording: Recording, job: Callable[[Recording], T]) -> T:
             if len(_children) > MOST_CHILDREN:
                 _children.pop(0).kill()
         try:
-            pickle.dump((recording.journal.path, job), child.stdin)
+            grant = recording.confinement.grant if recording.confinement else EVERYTHING
+            pickle.dump((recording.journal.path, grant, job), child.stdin)
             outcome = pickle.loads(child.stdout.read())
         except (OSError, EOFError, pickle.UnpicklingError):
             why = "ended without a result" if child in _children else "gave way to newer requests"
@@ -58,11 +61,13 @@ def aside(recording: Recording, job: Callable[[Recording], T]) -> T:
 def _work() -> None:
     os.nice(_NICENESS)
     log_to_stderr()
-    path, job = pickle.load(sys.stdin.buffer)
+    path, grant, job = pickle.load(sys.stdin.buffer)
     threading.Thread(target=leave_with_parent, daemon=True).start()
     try:
-        with Recording.open(path) as recording, recording.graph.snapshot():
-            outcome = job(recording)
+        with Recording.open(path) as recording:
+            recording.confine(grant, Mask)
+            with recording.graph.snapshot():
+                outcome = job(recording)
     except MemtapError as error:
         outcome = error
     pickle.dump(outcome, sys.stdout.buffer)

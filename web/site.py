@@ -7,10 +7,15 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from .. import attribution
 from ..attribution.judges import Judge, make_judge
+from ..attribution.verdicts.case import Case
 from ..errors import InputError
+from ..model import Operation, Verdict
 from ..store import Graph, Recording, Rulings
 from ..store.grants import EVERYTHING, Grant
+from .doubts import doubted
+from .masks import Mask
 from .options import Options
 
 
@@ -26,6 +31,7 @@ class Site:
         self._stack = stack
         self._snapshot = stack.enter_context(ExitStack())
         self._by_link = by_link
+        recording.confine(grant, Mask)
         self.look_again()
 
     @property
@@ -35,6 +41,8 @@ class Site:
     def look_again(self) -> None:
         """The graph stands still for a request, unless it asks for the newest state with this."""
         self._snapshot.close()
+        if confinement := self.recording.confinement:
+            confinement.look_again()
         self._snapshot.enter_context(self.graph.snapshot())
 
     @cached_property
@@ -49,14 +57,21 @@ class Site:
         cache = self._stack.enter_context(closing(Rulings(Path(o.db))))
         return make_judge(o.judge, endpoint=o.judge_endpoint, model=o.judge_model, cache=cache)
 
+    def explain(self, answer: Operation, **asked: str | None) -> Verdict:
+        verdict = attribution.explain(self.graph, answer, judge=self.judge, **asked)
+        if confinement := self.recording.confinement:
+            return doubted(verdict, Case(self.graph, answer, self.judge, None, None), confinement)
+        return verdict
+
     def revision(self) -> str:
-        """Changes whenever a page may have."""
-        journal = self.recording.journal
-        return f"{journal.id[:8]}-{self.graph.operations.count()}-{self.graph.derived_up_to}-{journal.feedback.count()}"
+        """Changes whenever a page may have. It tells a limited token nothing of others' traffic."""
+        journal, graph = self.recording.journal, self.graph
+        progress = graph.sweep.count_versions() if self.grant.is_limited else graph.derived_up_to
+        return f"{journal.id[:8]}.{journal.edition}-{graph.operations.count()}-{progress}-{journal.feedback.count()}"
 
 
 @contextmanager
-def opened(options: Options, *, by_link: bool = False) -> Generator[Site]:
+def opened(options: Options, *, by_link: bool = False, grant: Grant = EVERYTHING) -> Generator[Site]:
     """`by_link` says that another site may have sent the browser here."""
     with ExitStack() as stack:
-        yield Site(options, stack.enter_context(Recording.open(options.db)), stack, by_link=by_link)
+        yield Site(options, stack.enter_context(Recording.open(options.db)), stack, by_link=by_link, grant=grant)

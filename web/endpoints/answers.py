@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Annotated, TypedDict
 
-from ... import attribution
 from ...attribution.composition import CompositionShape, composition
 from ...attribution.lookup import find_answer, find_operation, plans_a_search
 from ...attribution.shapes import VerdictShape, verdict_shape
@@ -146,7 +145,7 @@ def answer(
     verdict = problem = None
     if backward or _is_asked(asked):
         try:
-            verdict = verdict_shape(attribution.explain(site.graph, found, judge=site.judge, **asked))
+            verdict = verdict_shape(site.explain(found, **asked))
         except InputError as error:
             problem = str(error)
     return {
@@ -185,8 +184,4 @@ def explain(
     """The verdict alone, as `memtap explain --json` gives it."""
     one_of(operation, question)
     found = find_answer(site.graph, operation, question=question, user=user)
-    return verdict_shape(
-        attribution.explain(
-            site.graph, found, expected=expected, evidence=evidence, claim=claim, judge=site.judge, user=user
-        )
-    )
+    return verdict_shape(site.explain(found, expected=expected, evidence=evidence, claim=claim, user=user))

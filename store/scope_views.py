@@ -1,0 +1,128 @@
+"""Temporary views that take the names of a recording's tables, and hold only the rows within a grant.
+
+SQLite looks for a name among the temporary objects first. So every query of the connection reads the views, whether it
+was written with scopes in mind or not, and none can write. A table that has no rule here is shown empty.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import get_args
+
+from ..model import Flaw, Value
+from .database import Database
+from .grants import Grant
+
+WITHHELD = "(withheld)"
+
+
+class Rule(Value, frozen=True):
+    """What is shown of a table, which goes by `t` in these expressions."""
+
+    rows: str = "1"
+    columns: Mapping[str, str] = {}
+    """Those that are shown as something else."""
+    only: Collection[str] | None = None
+    """The others are NULL."""
+
+
+class Limits:
+    """A grant as conditions on the real tables. The pluses leave each query with the plan that it was written for."""
+
+    def __init__(self, grant: Grant) -> None:
+        self.grant = grant
+
+    def operation(self, o: str) -> str:
+        """A guess at whose call it is may be wrong, so it opens the call to nobody."""
+        return f"({self._filed(o)} AND {o}.basis != 'guessed')"
+
+    def numbered(self, n: str) -> str:
+        return f"EXISTS (SELECT 1 FROM main.operations x WHERE x.n = {n} AND {self.operation('x')})"
+
+    def version(self, v: str) -> str:
+        """What another user said is theirs, whomever it was filed under."""
+        if self.grant.users is None:
+            return self._filed(v)
+        stranger = f"w.n = {v}.written_by AND w.user_id IS NOT NULL AND w.basis != 'guessed' AND NOT {self.user('w')}"
+        return f"({self._filed(v)} AND NOT ({v}.live AND EXISTS (SELECT 1 FROM main.operations w WHERE {stranger})))"
+
+    def user(self, row: str) -> str:
+        return _among(f"{row}.user_id", self.grant.users)
+
+    def _filed(self, row: str) -> str:
+        return f"({self.user(row)} AND {_among(f'{row}.agent_id', self.grant.agents)})"
+
+
+def graph_rules(limits: Limits) -> dict[str, Rule]:
+    seen, own = limits.numbered, limits.version("v")
+    thread = f"SELECT id FROM main.operations y WHERE y.id = t.thread AND {limits.operation('y')}"
+    calls = f"SELECT count(DISTINCT rtrim(id, '0123456789')) FROM main.operations y WHERE {limits.operation('y')}"
+    remembered = f"SELECT 1 FROM main.versions v WHERE v.memory = t.memory AND +v.user_id IS t.user_id AND {own}"
+    text, before = (
+        f"coalesce(t.{column}, (SELECT text FROM main.statements WHERE n = t.{column}_in))"
+        for column in ("text", "replies_to")
+    )
+    reason = f"iif({_among('t.reason', ('unrecognised', *get_args(Flaw)))}, t.reason, 'failed')"
+    return {
+        "operations": Rule(
+            limits.operation("t"), {"thread": f"iif(t.thread != t.id, coalesce(({thread}), t.id), t.thread)"}
+        ),
+        "links": Rule(f"{seen('t.source')} AND {seen('t.target')}"),
+        "uses": Rule(f"{seen('t.source')} AND {seen('t.prompt')}"),
+        "clues": Rule(seen("t.operation")),
+        "events": Rule(seen("t.submit")),
+        "places": Rule("holds_own(t.n)"),
+        "versions": Rule(limits.version("t"), {"text": "masked(t.user_id, t.text)"}),
+        "hits": Rule(f"{seen('t.search')} AND EXISTS (SELECT 1 FROM main.versions v WHERE v.n = t.version AND {own})"),
+        "statements": Rule(
+            f"{limits.user('t')} AND {seen('t.operation')} AND (t.memory IS NULL OR EXISTS ({remembered}))",
+            {
+                "text": f"masked(t.user_id, {text})",
+                "replies_to": f"masked_excerpt(t.user_id, {before})",
+                **dict.fromkeys(("text_in", "replies_to_in"), "NULL"),
+            },
+        ),
+        # Whose these calls were is unknown, and a path may name them. Any verdict must know that they happened.
+        "unread": Rule(columns={"exchange": "''", "path": f"'{WITHHELD}'", "reason": reason}),
+        "progress": Rule(columns={"derived": f"({calls})", "unread": "0", "exchange": "NULL"}),
+    }
+
+
+def journal_rules(limits: Limits) -> dict[str, Rule]:
+    grant, texts = limits.grant, ("expected", "evidence", "claim", "note")
+    return {
+        # No bodies: those are as they were relayed, and nothing in them is masked.
+        "exchanges": Rule(
+            columns={"request_headers": "iif(is_own(t.id || '.0'), t.request_headers, NULL)"}, only=("seq", "id")
+        ),
+        "feedback": Rule("is_own(t.operation)", {name: f"masked_about(t.operation, t.{name})" for name in texts}),
+        "holds": Rule("is_own(t.operation)"),
+        "access_log": Rule(limits.user("t") if grant.agents is None else "0"),
+    }
+
+
+GRAPH_UNLIMITED = ("chunks", "primers", "extensions", "statement_counts", "statement_terms", "statement_vocabulary")
+"""Reached only by way of a row that is shown. The index has no texts, and gives numbers to look up in `statements`."""
+JOURNAL_UNLIMITED = ("chunks", "recording", "gaps", "runs", "omissions")
+"""When memtap was not looking, which a verdict must know. They name nobody."""
+
+
+def shadow(db: Database, rules: Mapping[str, Rule], unlimited: Collection[str]) -> None:
+    db.run("PRAGMA temp_store = MEMORY")  # The views spell out users' ids, and a temporary file is not encrypted.
+    tables = db.rows(
+        "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type != 'shadow' AND name NOT GLOB 'sqlite_*'"
+    )
+    for table in (name for (name,) in tables if name not in unlimited):
+        rule = rules.get(table, Rule("0"))
+        names = [name for (name,) in db.rows("SELECT name FROM pragma_table_info(?, 'main')", [table])]
+        plain = {name: f't."{name}"' if rule.only is None or name in rule.only else "NULL" for name in names}
+        columns = ", ".join(f'{rule.columns.get(name, shown)} AS "{name}"' for name, shown in plain.items())
+        db.run(f'CREATE TEMP VIEW "{table}" AS SELECT {columns} FROM main."{table}" t WHERE {rule.rows}')
+
+
+def _among(column: str, values: Collection[str] | None) -> str:
+    """Never NULL, so that it can be negated. A view takes no parameters, and hexadecimal needs no quoting."""
+    if values is None:
+        return "1"
+    listed = ", ".join(f"CAST(x'{value.encode().hex()}' AS TEXT)" for value in values)
+    return f"(+{column} IS NOT NULL AND +{column} IN ({listed}))"
