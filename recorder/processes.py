@@ -11,7 +11,7 @@ from typing import Literal
 LOG_FORMAT_VARIABLE = "MEMTAP_LOG_FORMAT"
 
 
-def command(role: Literal["record", "derive", "backlog", "findings"], db: Path) -> list[str]:
+def command(role: Literal["record", "derive", "keep", "backlog", "findings"], db: Path) -> list[str]:
     # With -P, a `store.py` or `select.py` in the user's folder cannot shadow a module.
     return [sys.executable, "-P", "-m", "memtap.recorder", role, str(db.absolute())]
 
