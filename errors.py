@@ -17,6 +17,10 @@ class StoreBusyError(StoreError):
     """Another process holds the write lock. Trying again may work."""
 
 
+class KeyMismatchError(StoreError):
+    """The encryption key is wrong, is missing, or is set for a recording that is not encrypted."""
+
+
 class NotFoundError(MemtapError):
     """Nothing in the recording goes by that name."""
 

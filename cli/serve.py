@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..errors import InputError
-from ..proxy.routes import Route
+from ..proxy.routes import REPORTS_KEY_VARIABLE, Route
 from .policy import policy_of, retention_options
 from .settings import Settings, with_settings
 
@@ -43,6 +43,13 @@ if TYPE_CHECKING:
     multiple=True,
     help="Decrypt and record this host, besides the known ones and the routes'. May be repeated.",
 )
+@click.option(
+    "--intercept-bind",
+    metavar="H",
+    help=f"Its address. Any but loopback needs MEMTAP_INTERCEPT_PASSWORD.  [default: {Settings.intercept_bind}]",
+)
+@click.option("--tls-cert", metavar="FILE", help="Speak HTTPS on the traffic, root and UI ports, with this PEM chain.")
+@click.option("--tls-key", metavar="FILE", help="The file of its private key, unless that is in the same file.")
 @click.option("--patch", metavar="FILE", help="Change the requests that this patch names, on their way.")
 @click.option("--grace", metavar="SECONDS", help=f"Time for open calls on a stop.  [default: {Settings.grace:g}]")
 @retention_options
@@ -58,6 +65,7 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     from ..proxy import server
     from ..proxy.interception import prepare
     from ..proxy.listeners import listen
+    from ..proxy.tls import server_context
     from ..proxy.ui_process import UiProcess
     from ..recorder.processes import command, log_to_stderr
     from ..store import Recording
@@ -71,12 +79,23 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     patch, policy = patching.load(settings), policy_of(settings)
     settings.hand_down()
     policy.hand_down()
-    with listen(settings.host, settings.port, settings.ui_port, settings.routes, settings.intercept_port) as listeners:
+    tls = server_context(settings.tls_cert, settings.tls_key)
+    with listen(
+        settings.host,
+        settings.port,
+        settings.ui_port,
+        settings.routes,
+        settings.intercept_port,
+        intercept_bind=settings.intercept_bind,
+        tls=tls,
+        with_local=bool(tls) and REPORTS_KEY_VARIABLE in os.environ,
+    ) as listeners:
         interception = prepare(listeners, settings.routes, settings.intercept_hosts, os.environ)
         # Opened here first, so that a bad database is one message and not a recorder that fails to start.
         with Recording.open(settings.db, create=True):
             pass
         log_to_stderr()
+        _warn_of_shared_passwords(settings.routes, listeners)
         if patch:
             patching.announce(patch)
         greeting = (
@@ -101,32 +120,44 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         )
 
 
+def _warn_of_shared_passwords(routes: Sequence[Route], listeners: Listeners) -> None:
+    from ..proxy.faults import warn
+    from ..proxy.listeners import is_on_loopback
+
+    for route in routes:
+        if route.authorization and not is_on_loopback(listeners.main):
+            warn(
+                f"The route {route.name!r} holds a password, and the traffic port is not on loopback. Whoever can reach "
+                "the port can use that password. Let the clients send their own, or limit who reaches the port."
+            )
+
+
 def _addresses(
     settings: Settings, listeners: Listeners, interception: Interception | None, patch: PatchFile | None
 ) -> str:
-    from ..proxy.listeners import port_of, url_of
+    from ..proxy.listeners import port_of
 
-    url = url_of(listeners.main)
+    url = listeners.url(listeners.main)
     routes = {
         route.name: {
             "url": f"{url}/{route.name}",
-            "root_url": url_of(listeners.roots[route]) if route in listeners.roots else None,
+            "root_url": listeners.url(listeners.roots[route]) if route in listeners.roots else None,
             "upstream": route.upstream,
         }
         for route in settings.routes
     }
-    ui = {"ui_url": url_of(listeners.ui), "ui_port": port_of(listeners.ui)}
+    ui = {"ui_url": listeners.url(listeners.ui), "ui_port": port_of(listeners.ui)}
     relay = {"url": url, "port": port_of(listeners.main), **ui, "db": str(settings.db), "routes": routes}
-    intercept = interception and {"url": url_of(interception.listener), "env": interception.variables}
+    intercept = interception and {"url": listeners.url(interception.listener), "env": interception.variables}
+    if listeners.local:
+        relay["local_url"] = listeners.url(listeners.local)
     return json.dumps({**relay, "intercept": intercept, "patch": patch and patch.shape()})
 
 
 def _banner(settings: Settings, listeners: Listeners, interception: Interception | None) -> str:
-    from ..proxy.listeners import url_of
-
-    url = url_of(listeners.main)
+    url = listeners.url(listeners.main)
     rows = [(f"{url}/{route.name}", route.upstream) for route in settings.routes]
-    rows += [(url_of(listener), route.upstream) for route, listener in listeners.roots.items()]
+    rows += [(listeners.url(listener), route.upstream) for route, listener in listeners.roots.items()]
     width = max(len(local) for local, _ in rows)
     return "\n".join(
         [
@@ -139,8 +170,8 @@ def _banner(settings: Settings, listeners: Listeners, interception: Interception
             f"  export OPENAI_BASE_URL={url}{_openai_path(settings.routes)}",
             "",
             *(_intercepting(interception) if interception else ()),
-            f"See the answers at {url_of(listeners.ui)}",
-            f"Health: {url_of(listeners.ui)}/healthz, and /metrics. Press Ctrl-C to stop.",
+            f"See the answers at {listeners.url(listeners.ui)}",
+            f"Health: {listeners.url(listeners.ui)}/healthz, and /metrics. Press Ctrl-C to stop.",
         ]
     )
 

@@ -52,6 +52,7 @@ class Settings:
     encryption_key_file: Path | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    intercept_bind: str = "127.0.0.1"
 
     # Access
     ui_host: str | None = None
@@ -261,6 +262,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "encryption_key_file": _path,
     "tls_cert": _path,
     "tls_key": _path,
+    "intercept_bind": _text,
     # Access
     "ui_host": _text,
     # Retention

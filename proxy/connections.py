@@ -16,7 +16,7 @@ from .messages import Header, Request, RequestReader, head
 from .sides import Side, reset_on_close
 
 _POLL_SECONDS = 0.01
-_LAST_WORDS_SECONDS = 2
+LAST_WORDS_SECONDS = 2
 """Closing a socket with unread bytes resets it, and the client would lose the error that it was just sent."""
 
 
@@ -40,6 +40,8 @@ _IGNORING = Handler()
 
 
 class Connection(Side):
+    scheme = "http"
+
     def __init__(self, port: Port, everyone: Connections) -> None:
         super().__init__()
         self.id = mint_id(now())
@@ -84,7 +86,7 @@ class Connection(Side):
             self.release()
             self.open = False
             self.transport.write_eof()
-            asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self.transport.close)
+            asyncio.get_running_loop().call_later(LAST_WORDS_SECONDS, self.transport.close)
 
     def break_off(self, reset: bool) -> None:
         """Close amid a response. Where closing is how a body ends, only a `reset` tells the client otherwise."""

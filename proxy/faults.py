@@ -100,6 +100,16 @@ def not_a_forward_proxy() -> Fault:
     return Fault(400, "malformed_request", cause, "For HTTPS_PROXY, start memtap with --intercept-port and use that.")
 
 
+def tls_required() -> Fault:
+    cause = "A client spoke plain HTTP to a port that speaks TLS."
+    return Fault(400, "tls_required", cause, "Start its base URL with https://.")
+
+
+def outside_route(route: Route) -> Fault:
+    cause = f"A request's target leads out of {route.upstream} (route {route.name!r}), so it was not relayed."
+    return Fault(400, "outside_route", cause, "Use this address as a base URL, not as a proxy, and with no '..'.")
+
+
 def internal_error(error: BaseException | None) -> Fault:
     cause = f"The relay failed on a request ({type(error).__name__})."
     return Fault(500, "internal_error", cause, "This is a bug in memtap; please report it.")

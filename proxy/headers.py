@@ -65,10 +65,12 @@ def expects_continue(request: Request) -> bool:
     return request.is_http_1_1 and request.by_name.get(b"expect", b"").strip().lower() == b"100-continue"
 
 
-def relocated(fields: list[Header], route: Route, request: Request, target: bytes) -> list[Header]:
+def relocated(
+    fields: list[Header], route: Route, request: Request, target: bytes, scheme: str = "http"
+) -> list[Header]:
     """Latin-1 gives every byte back as it was."""
     host = request.by_name.get(b"host", b"").decode("latin-1")
-    origin, prefix = f"http://{host}" if host else "", request.target.removesuffix(target).decode()
+    origin, prefix = f"{scheme}://{host}" if host else "", request.target.removesuffix(target).decode()
     return [
         (name, relocate(value.decode("latin-1"), route, origin, prefix).encode("latin-1"))
         if name.lower() == b"location"

@@ -42,7 +42,7 @@ def prepare(
     from .authority import open_authority
 
     url = url_of(listeners.intercept)
-    relays = [Host.of(url_of(listener)) for listener in (listeners.main, listeners.ui, *listeners.roots.values())]
+    relays = [Host.of(url_of(listener)) for listener in listeners.relays]
     onward = Onward(environ, Host.of(url))
     authority = open_authority(environ)
     # An inherited NO_PROXY=localhost would hide a local store, so the user's list applies on the way out instead.

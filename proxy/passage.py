@@ -155,7 +155,7 @@ class Passage(Handler):
         self._call.got_head(response.status, response.headers)
         fields = headers.end_to_end(response)
         if b"location" in response.by_name:
-            fields = headers.relocated(fields, self._lane.route, request, self._target)
+            fields = headers.relocated(fields, self._lane.route, request, self._target, self._client.scheme)
         self._staying = self._client.stays_open(request)
         if request.method == b"HEAD":
             # Only we know that no body follows, so this parser is of no more use.

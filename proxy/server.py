@@ -30,6 +30,7 @@ from .metrics import Metrics
 from .patching import Patcher
 from .relay import Relay
 from .routes import Route
+from .secure import Handshake
 from .sides import probe_when_silent
 from .ui_process import UiProcess
 
@@ -109,13 +110,15 @@ async def _serve(
 async def _accept(listeners: Listeners, relay: Relay, ui: Port, clients: Connections) -> list[asyncio.Server]:
     ports: dict[socket.socket, Port] = {listeners.main: relay.by_prefix}
     ports |= {listener: partial(relay.at_root, route) for route, listener in listeners.roots.items()}
+    if listeners.local:
+        ports[listeners.local] = relay.by_prefix
     ports[listeners.ui] = ui  # Last, so that it is healthy only once the others answer.
     servers: list[asyncio.Server] = []
     for listener, port in ports.items():
         probe_when_silent(listener)  # Its connections inherit that.
-        servers.append(
-            await asyncio.get_running_loop().create_server(clients.factory(port), sock=listener, backlog=BACKLOG)
-        )
+        tls = None if listener is listeners.local else listeners.tls
+        factory = partial(Handshake, tls, port, clients) if tls else clients.factory(port)
+        servers.append(await asyncio.get_running_loop().create_server(factory, sock=listener, backlog=BACKLOG))
     return servers
 
 

@@ -1,4 +1,4 @@
-"""One SQLite file: opening it, transactions, and SQLite's errors in words a user can act on."""
+"""One SQLite file: opening it with the key if one is set, transactions, and SQLite's errors in words a user can act on."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import StoreBusyError, StoreError
+from . import cipher
 
 Row = tuple[Any, ...]
 
@@ -31,13 +32,15 @@ _ADVICE = {
 class Database:
     def __init__(self, path: Path, *, create: bool) -> None:
         self.path = path
+        key = cipher.unlock(path, cipher.Key.named_by())
+        self.encrypted = key is not None
+        self._failure: type[sqlite3.Error] = cipher.driver(self.encrypted).Error
+        """SQLCipher's errors are no kin of `sqlite3`'s."""
         if create:
-            _create_private(path)
+            create_private(path)
         try:
-            self._connection = sqlite3.connect(
-                f"{path.absolute().as_uri()}?mode=rw", uri=True, isolation_level=None, timeout=LOCK_WAIT_SECONDS
-            )
-        except sqlite3.Error as error:
+            self._connection = cipher.connect(path, key, timeout=LOCK_WAIT_SECONDS)
+        except self._failure as error:
             raise self._explained(error) from error
         self._file = _identity(path)
 
@@ -63,7 +66,7 @@ class Database:
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         try:
             return self._connection.execute(sql, parameters).fetchall()
-        except sqlite3.Error as error:
+        except self._failure as error:
             raise self._explained(error) from error
 
     def run(self, sql: str, parameters: Sequence[object] = ()) -> None:
@@ -73,13 +76,13 @@ class Database:
         """The new row's number, at half the cost of RETURNING."""
         try:
             return self._connection.execute(sql, parameters).lastrowid or 0
-        except sqlite3.Error as error:
+        except self._failure as error:
             raise self._explained(error) from error
 
     def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         try:
             self._connection.executemany(sql, rows)
-        except sqlite3.Error as error:
+        except self._failure as error:
             raise self._explained(error) from error
 
     def run_script(self, script: str) -> None:
@@ -147,7 +150,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _create_private(path: Path) -> None:
+def create_private(path: Path) -> None:
     """A recording holds what users told the agent. SQLite gives its side files the same mode."""
     try:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
