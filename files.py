@@ -1,4 +1,4 @@
-"""Text files as editors and spreadsheets save them, and files that appear whole or not at all."""
+"""Text files as editors and spreadsheets save them, files that appear whole, and how to tell a database."""
 
 from __future__ import annotations
 
@@ -9,6 +9,11 @@ from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+SQLITE_HEADER = b"SQLite format 3\0"
+_PAGE_BYTES = 4096
+_FEWEST_BYTE_VALUES = 250
+"""Of the 256 in a page of ciphertext, which lacks even one of them once in 35,000 times."""
 
 
 def decode(data: bytes) -> str:
@@ -46,3 +51,12 @@ def replacing(path: Path, mode: int) -> Generator[BinaryIO]:
         with suppress(OSError):
             draft.unlink()
         raise
+
+
+def looks_encrypted(path: str | os.PathLike[str]) -> bool:
+    """An encrypted database has no header. It is whole pages of random bytes."""
+    with suppress(OSError), open(path, "rb") as file:
+        is_paged = os.fstat(file.fileno()).st_size % _PAGE_BYTES == 0
+        page = file.read(_PAGE_BYTES)
+        return is_paged and len(set(page)) >= _FEWEST_BYTE_VALUES and not page.startswith(SQLITE_HEADER)
+    return False
