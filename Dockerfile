@@ -21,7 +21,7 @@ RUN python -m compileall -q -x 'site-packages|/tests?/|idlelib|lib2to3|tkinter|t
     && install -d -o 10001 -g 10001 -m 700 /data
 COPY --from=build /opt/memtap /opt/memtap
 
-# All that memtap writes is in /data. That includes SQLite's temporary copy of a file that it compacts.
+# All that memtap writes is in /data. That includes SQLite's temporary files.
 ENV PATH=/opt/memtap/bin:${PATH} \
     HOME=/data \
     TMPDIR=/data \

@@ -7,6 +7,7 @@ import os
 import socket
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, cast
 
 import click
@@ -77,10 +78,11 @@ def announce(
     from ..proxy.listeners import url_of
 
     if logs_json():
-        fields: dict[str, object] = {"version": __version__, "db": settings.db, "ui_url": url_of(ui)}
+        url = partial(url_of, secure=settings.tls_cert is not None)
+        fields: dict[str, object] = {"version": __version__, "db": settings.db, "ui_url": url(ui)}
         if relay:
             routes = {route.name: route.upstream for route in settings.routes}
-            fields |= {"url": url_of(relay), "routes": routes, "mode": settings.mode, "redact": settings.redact}
-        log.info("memtap is listening on %s.", url_of(relay or ui), extra=fields)
+            fields |= {"url": url(relay), "routes": routes, "mode": settings.mode, "redact": settings.redact}
+        log.info("memtap is listening on %s.", url(relay or ui), extra=fields)
     if as_json or not logs_json():
         click.echo(greeting)

@@ -33,7 +33,7 @@ services:
       MEMTAP_HOST: 0.0.0.0
       MEMTAP_ROUTES: openai=${MODEL_URL:-https://api.openai.com},store=http://chroma:8000
       MEMTAP_MODE: production
-      MEMTAP_MAX_SIZE: 2GB
+      MEMTAP_MAX_SIZE: 1GB
       MEMTAP_REDACT: all
       MEMTAP_REDACTION_KEY_FILE: /run/secrets/redaction_key
       MEMTAP_ENCRYPTION_KEY_FILE: /run/secrets/encryption_key

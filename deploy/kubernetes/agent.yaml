@@ -34,8 +34,8 @@ spec:
             - { name: MEMTAP_UI_HOST, value: 0.0.0.0 }
             - { name: MEMTAP_ROUTES, value: "store=http://chroma:8000" }
             - { name: MEMTAP_MODE, value: production }
-            # Well under the volume's size, since compacting a file needs room for a copy of it.
-            - { name: MEMTAP_MAX_SIZE, value: 2GB }
+            # Well under the memory limit: an encrypted file is copied into memory while it is compacted.
+            - { name: MEMTAP_MAX_SIZE, value: 1GB }
             - { name: MEMTAP_REDACT, value: all }
             - { name: MEMTAP_REDACTION_KEY_FILE, value: /run/secrets/memtap/redaction_key }
             - { name: MEMTAP_ENCRYPTION_KEY_FILE, value: /run/secrets/memtap/encryption_key }
@@ -105,7 +105,7 @@ spec:
       spec:
         accessModes: [ReadWriteOnce]
         resources:
-          requests: { storage: 10Gi }
+          requests: { storage: 5Gi }
 ---
 apiVersion: v1
 kind: Service
