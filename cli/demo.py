@@ -65,7 +65,7 @@ def demo(
         _print_case(case)
     _print_next_steps(db, cases[0])
     if not no_ui:
-        _serve_ui(replace(settings, db=db))
+        _serve_ui(replace(settings, db=db, tls_cert=None, tls_key=None))
 
 
 def _serve_ui(settings: Settings) -> None:

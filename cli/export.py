@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +18,7 @@ from ..attribution.lookup import find_moment, find_operation
 from ..errors import InputError
 from ..export.excerpt import Excerpt
 from ..export.files import protect_recording, whole_file
+from ..export.formats import FORMATS, writer_of
 from ..model import SECOND, Scope
 from ..recorder.derive import derive_pending
 from ..store import Recording
@@ -28,13 +28,6 @@ from .output import json_option, print_json, printable
 from .session import open_recording, progress_bar
 from .settings import Settings, with_settings
 
-_FORMATS = {
-    "otlp": "..export.otlp",
-    "jsonl": "..export.jsonl",
-    "graphml": "..export.graphml",
-    "smartcomment": "..export.smartcomment",
-}
-"""The module whose `write(excerpt, out)` makes each format. It is imported only when asked for."""
 _BINARY = {"otlp"}
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
 _WORTH_A_BAR = 2000
@@ -62,7 +55,7 @@ class _Wanted:
 
 @click.command()
 @click.argument("op", required=False)
-@click.option("--format", "format_", type=click.Choice([*_FORMATS, "html"], case_sensitive=False), required=True)
+@click.option("--format", "format_", type=click.Choice([*FORMATS, "html"], case_sensitive=False), required=True)
 @click.option(
     "--output", "-o", metavar="FILE", help="Write this file, whole or not at all.  [default: standard output]"
 )
@@ -147,7 +140,7 @@ def export(
 
 
 def _write(wanted: _Wanted, format_: str, output: str | None) -> dict[str, object]:
-    write: Callable[[Excerpt, BinaryIO], None] = import_module(_FORMATS[format_], __package__).write
+    write = writer_of(format_)
     with _destination(wanted.db, output) as out:
         if format_ in _BINARY and out.isatty():
             raise InputError(f"{format_} is binary, and this is a terminal. Give --output FILE or --endpoint URL.")

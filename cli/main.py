@@ -37,6 +37,7 @@ _COMMANDS = {
     "prune": "prune",
     "rebuild": "upkeep",
     "mapping": "mapping",
+    "token": "token",
 }
 """Each command's module, in the order of the help page."""
 _PIPE_CLOSED = 141

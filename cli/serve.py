@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 @click.option(
     "--ui-port", metavar="N", help=f"The port for the UI, /healthz and /metrics.  [default: {Settings.ui_port}]"
 )
+@click.option("--ui-host", metavar="H", help="Its address. Any but loopback needs tokens.  [default: --host]")
+@click.option("--require-token", metavar="WHEN", help="For the UI: auto, always or remote.  [default: auto]")
 @click.option(
     "--route",
     "routes",
@@ -73,7 +75,7 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     from ..store import Recording
     from ..web import options
     from . import patching
-    from .ui import web_options
+    from .ui import guarded_options
 
     settings = settings.override(**flags)
     if flags["intercept_hosts"] and settings.intercept_port is None:
@@ -88,6 +90,7 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         settings.ui_port,
         settings.routes,
         settings.intercept_port,
+        ui_host=settings.ui_host,
         intercept_bind=settings.intercept_bind,
         tls=tls,
         with_local=bool(tls) and REPORTS_KEY_VARIABLE in os.environ,
@@ -108,7 +111,7 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         recorder = command("record", settings.db)
         gauges = {role: command(role, settings.db) for role in ("backlog", "findings")}
         greet = partial(announce, greeting, as_json, settings, ui=listeners.ui, relay=listeners.main)
-        ui = UiProcess(options.COMMAND, web_options(settings).encoded())
+        ui = UiProcess(options.COMMAND, guarded_options(settings, listeners.ui).encoded())
         with keeping(settings.db, policy, settings.grace):
             server.serve(
                 listeners,

@@ -57,6 +57,7 @@ class Settings:
     # Access
     ui_host: str | None = None
     """None for `host` under `serve`, and for loopback under `ui`."""
+    require_token: str = "auto"
 
     # Retention. None leaves it to the mode.
     mode: str = "development"
@@ -269,6 +270,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "intercept_bind": _text,
     # Access
     "ui_host": _text,
+    "require_token": _one_of("auto", "always", "remote"),
     # Retention
     "mode": _one_of("development", "staging", "production"),
     "max_age": quantities.age,

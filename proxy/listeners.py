@@ -51,6 +51,7 @@ def listen(
     routes: Sequence[Route],
     intercept_port: int | None = None,
     *,
+    ui_host: str | None = None,
     intercept_bind: str = INTERCEPT_HOST,
     tls: ssl.SSLContext | None = None,
     with_local: bool = False,
@@ -60,7 +61,9 @@ def listen(
     wanted |= {f"the @PORT of route {route.name!r}": own for route, own in rooted.items()}
     _refuse_shared_ports(wanted | {"--intercept-port": intercept_port or 0})
     with ExitStack() as stack:
-        main, ui, *roots = [stack.enter_context(bind(host, number, setting)) for setting, number in wanted.items()]
+        apart = {"--ui-port": (ui_host, ui_port, "--ui-port", "--ui-host")} if ui_host else {}
+        places = [apart.get(setting, (host, number, setting)) for setting, number in wanted.items()]
+        main, ui, *roots = [stack.enter_context(bind(*place)) for place in places]
         intercept = None
         if intercept_port is not None:
             intercept = stack.enter_context(

@@ -1,12 +1,11 @@
 """The UI port. The relay answers for its own health and metrics, and passes the rest to the UI's process.
 
-The UI shows what users said and asks for no password, so it is passed only what comes from this machine.
+That process decides who needs a token, so each request goes to it with the visitor's address.
 """
 
 from __future__ import annotations
 
 import asyncio
-import ipaddress
 import json
 from contextlib import closing
 
@@ -14,15 +13,17 @@ from . import headers
 from .connections import Connection, Handler
 from .messages import Request, head
 from .metrics import CONTENT_TYPE, Metrics
-from .ui_process import UiProcess
+from .ui_process import VISITOR_HEADER, UiProcess, is_local
+
+__all__ = ["answer", "is_local"]
 
 _JSON = [(b"Content-Type", b"application/json; charset=utf-8")]
 _MAX_BODY_BYTES = 4 << 20
 _READ_BYTES = 1 << 16
-_RESTATED = (b"content-length", b"transfer-encoding", b"expect")
+_FULL_SECONDS = 0.02
+_RESTATED = (b"content-length", b"transfer-encoding", b"expect", VISITOR_HEADER.encode())
 
 _NO_UI = "This is memtap's UI port. It serves /healthz and /metrics; traffic goes to --port."
-_NOT_LOCAL = "memtap's UI answers only on its own machine. Reach it through `ssh -L` or `kubectl port-forward`."
 _NOT_RUNNING = "memtap's UI did not answer; its log may say why. Traffic is relayed and recorded all the same."
 
 
@@ -34,16 +35,8 @@ def answer(metrics: Metrics, ui: UiProcess | None, client: Connection, request: 
             return _Scrape(metrics, client, request)
         case _ if ui is None:
             return _refuse(client, 404, _NO_UI)
-        case _ if not is_local(*(client.transport.get_extra_info(end)[0] for end in ("peername", "sockname"))):
-            return _refuse(client, 403, _NOT_LOCAL)
         case _:
             return _Visit(ui, client, request)
-
-
-def is_local(peer: str, own: str) -> bool:
-    """A client that calls one of its own machine's addresses comes from that address."""
-    address = ipaddress.ip_address(peer)
-    return peer == own or (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def _refuse(client: Connection, status: int, message: str) -> Handler:
@@ -70,6 +63,7 @@ class _Visit(Handler):
 
     def __init__(self, ui: UiProcess, client: Connection, request: Request) -> None:
         self._ui, self._client, self._request = ui, client, request
+        self._ends = [client.transport.get_extra_info(end)[0] for end in ("peername", "sockname")]
         self._body = bytearray()
         self._passing: asyncio.Task[None] | None = None
 
@@ -89,8 +83,10 @@ class _Visit(Handler):
                 while data := await reader.read(_READ_BYTES):
                     self._client.write(data)
                     answered = True
+                    while self._client.full and self._client.open:  # An export must not pile up in the relay.
+                        await asyncio.sleep(_FULL_SECONDS)
         except OSError:
-            pass  # A response that began has its length, so the client can tell that it is cut.
+            pass  # A response that began has its length or a last chunk, so the client can tell that it is cut.
         if answered:
             self._client.finish(staying=False)
         else:
@@ -101,6 +97,7 @@ class _Visit(Handler):
         request = self._request
         fields = [field for field in headers.end_to_end(request) if field[0].lower() not in _RESTATED]
         fields += [(b"Content-Length", b"%d" % len(self._body)), (b"Connection", b"close")]
+        fields.append((VISITOR_HEADER.encode(), " ".join([self._ui.key, *self._ends]).encode()))
         return head(b"%b %b HTTP/1.1" % (request.method, request.target), fields)
 
     def client_lost(self) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import ipaddress
+import secrets
 import socket
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Sequence
@@ -10,11 +12,22 @@ from contextlib import suppress
 
 from .listeners import LOOPBACK, port_of
 
+VISITOR_HEADER = "x-memtap-visitor"
+"""The relay's key, the visitor's address, and the address that they called."""
+
+
+def is_local(peer: str, own: str) -> bool:
+    """A client that calls one of its own machine's addresses comes from that address."""
+    address = ipaddress.ip_address(peer)
+    return peer == own or (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
 
 class UiProcess:
     def __init__(self, command: Sequence[str], options: bytes) -> None:
-        """The command gets a listening socket's descriptor as its last argument, and `options` as a line of input."""
+        """The command gets a listening socket's descriptor as its last argument, and reads `options` and `key` as lines."""
         self._command, self._options = command, options
+        self.key = secrets.token_hex(16)
+        """Anybody on this machine can reach the process's own port. It answers only those who show this."""
         self._process: Process | None = None
         self._port = 0
         self._starting: asyncio.Task[None] | None = None
@@ -40,7 +53,7 @@ class UiProcess:
                 start_new_session=True,
             )
         assert self._process.stdin
-        self._process.stdin.write(self._options + b"\n")
+        self._process.stdin.write(b"%b\n%b\n" % (self._options, self.key.encode()))
 
     async def stop(self) -> None:
         """It has nothing to finish: feedback is committed before it is acknowledged."""

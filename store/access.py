@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import secrets
 
 import msgspec
 
 from ..errors import InputError, NotFoundError
-from ..model import SECOND, Micros, Value, now
+from ..model import SECOND, Micros, Value, iso, now
 from .database import Database, Row, marks
-from .grants import Grant
+from .grants import EVERYTHING, Grant
+from .keys import read_secret
 
 PREFIX = "memtap_"
 """By which a secret scanner can know a token."""
@@ -21,6 +23,7 @@ REPEAT = 300 * SECOND
 """A page that is left open asks the same thing every second. It gets one entry in this time."""
 _STRANGERS_A_MINUTE = 10
 _LOOKED_BACK = 200
+_SHORTEST = 24
 
 _TOKEN = "name, role, users, agents, created_at, expires_at, revoked_at"
 _ENTRY = "at, token, address, method, route, user_id, operation, status"
@@ -41,6 +44,11 @@ class Token(Value, frozen=True):
             return "revoked"
         return "expired" if self.expires_at is not None and self.expires_at <= now() else "active"
 
+    def shape(self) -> dict[str, object]:
+        times = {"created_at": self.created_at, "expires_at": self.expires_at, "revoked_at": self.revoked_at}
+        about = {"name": self.name, **msgspec.structs.asdict(self.grant), "state": self.state}
+        return about | {name: None if at is None else iso(at) for name, at in times.items()}
+
 
 class Entry(Value, frozen=True):
     """One request. Nothing in it is a text that the visitor chose."""
@@ -58,6 +66,18 @@ class Entry(Value, frozen=True):
 def digest_of(secret: str) -> str:
     """A token is random and long, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def environment_token() -> tuple[str, Token] | None:
+    """That of MEMTAP_TOKEN, and its hash. It may do anything, is never stored, and ends when the variable does."""
+    if (secret := read_secret("MEMTAP_TOKEN")) is None:
+        return None
+    if not re.fullmatch(rf"[!-~]{{{_SHORTEST},}}", secret):
+        raise InputError(
+            f"MEMTAP_TOKEN must be at least {_SHORTEST} characters of ASCII, with no spaces. "
+            "Make one with `openssl rand -hex 32`."
+        )
+    return digest_of(secret), Token("MEMTAP_TOKEN", EVERYTHING)
 
 
 class Access:

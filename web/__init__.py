@@ -2,7 +2,8 @@
 
 Endpoint    one typed function. It answers as JSON under /api, and its signature is its OpenAPI description
 Page        a template over an endpoint's JSON, at the same path without /api. So the API lacks nothing of the UI
-Site        what an endpoint is given: the recording, still for the length of one request, and the judge
-Guard       who may ask: no other site that is open in the browser
+Site        what an endpoint is given: the recording, confined to the token and still for one request, and the judge
+Guard       keeps out every other site that is open in the browser
+Gate        who may ask: the holder of a token whose role allows it, wherever tokens are needed. It keeps the access log
 Audit       the pages about one answer, as one file
 """

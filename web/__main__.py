@@ -1,6 +1,6 @@
 """`python -m memtap.web DESCRIPTOR`, as the relay starts it for the first visitor to the UI port.
 
-The options come on standard input, because a judge's endpoint may hold a password. When that input ends, so does this.
+The options and the relay's key come on standard input, where no other user can read them. When that ends, so does this.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ _NICENESS = 5
 if __name__ == "__main__":
     os.nice(_NICENESS)
     log_to_stderr()
-    options = Options(**json.loads(sys.stdin.buffer.readline()))
+    given, key = json.loads(sys.stdin.buffer.readline()), sys.stdin.buffer.readline().decode().strip()
+    options = Options(**given | {"relay_key": key})
     threading.Thread(target=leave_with_parent, daemon=True).start()
     server_for(options).run([socket.socket(fileno=int(sys.argv[1]))])

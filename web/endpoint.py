@@ -12,12 +12,15 @@ from typing import Any, Literal, TypeVar, get_type_hints
 import msgspec
 
 from ..errors import InputError
+from ..recorder.redaction.queries import as_recorded
 from ..store.grants import Role
 from .site import Site
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LARGEST = 2**31
+_NO_USERS_WORDS = {"operation", "cause", "before", "since", "until", "at", "fate", "format"}
+"""Parameters that hold ids, times and memtap's own names. Their digits could pass for a phone number."""
 _WHERE = re.compile(r"(.*) - at `\$\.(\w+).*`")
 
 
@@ -68,8 +71,15 @@ class Endpoint:
 
     def call(self, site: Site, given: Mapping[str, Any]) -> Any:
         """The result, as plain JSON values."""
-        result = self.function(site, **msgspec.structs.asdict(self._read(given)))
-        return msgspec.json.decode(msgspec.json.encode(result))
+        return msgspec.json.decode(msgspec.json.encode(self.run(site, given)))
+
+    def run(self, site: Site, given: Mapping[str, Any]) -> Any:
+        """Every text is first redacted as the recording was: else it would match nothing, and a flag would keep it."""
+        arguments, spell = msgspec.structs.asdict(self._read(given)), as_recorded(site.recording)
+        for name, value in arguments.items():
+            if isinstance(value, str) and value and name not in _NO_USERS_WORDS:
+                arguments[name] = spell(value)
+        return self.function(site, **arguments)
 
     def _read(self, given: Mapping[str, Any]) -> msgspec.Struct:
         known = self.parameters.__struct_fields__

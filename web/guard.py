@@ -1,6 +1,7 @@
 """Keeps other sites out. A page anywhere on the web can make its visitor's browser call a port on loopback.
 
 - It can point a name of its own at 127.0.0.1 and then read the answers. So `Host` must be an address, or localhost.
+  Where tokens are needed any name will do, since the browser has no session under that site's name.
 - It can send a form, or embed a page or a script. So `Origin` and `Sec-Fetch-Site` must be our own, but for a link.
 - It may have put markup into the recording. Templates escape that, and the policy would not let it run or load.
 """
@@ -11,7 +12,6 @@ import ipaddress
 import re
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 POLICY = (
@@ -29,6 +29,8 @@ _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9.-]+))(?::[0-9]{1,5})?")
 
 
 class Guard:
+    """Gives every response its headers. It is the gate that asks `refusal`, and logs it."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -41,9 +43,7 @@ class Guard:
                 headers["Cache-Control"] = "no-cache" if scope["path"].startswith("/static/") else "no-store"
             await send(message)
 
-        refusal = _refusal(scope.get("method", ""), Headers(scope=scope))
-        app = JSONResponse({"error": refusal}, 403) if refusal else self._app
-        await app(scope, receive, send_guarded)
+        await self._app(scope, receive, send_guarded)
 
 
 def may_be_from_elsewhere(method: str, headers: Headers) -> bool:
@@ -66,18 +66,18 @@ def _is_from_elsewhere(headers: Headers) -> bool:
     return named or headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
 
 
-def _refusal(method: str, headers: Headers) -> str | None:
-    if not _is_local(headers.get("host", "")):
-        return "memtap's UI answers only at localhost or an IP address. Open it under one of those."
+def refusal(method: str, headers: Headers, *, any_host: bool) -> str | None:
+    if not (any_host or is_local_name(headers)):
+        return "Without tokens, memtap's UI answers only at localhost or an IP address. Open it under one of those."
     is_link = method == "GET" and headers.get("sec-fetch-dest") == "document"
     if _is_from_elsewhere(headers) and not is_link:
         return "memtap's UI does not answer requests that another site makes."
     return None
 
 
-def _is_local(host: str) -> bool:
+def is_local_name(headers: Headers) -> bool:
     """Nobody else can have a page under this name."""
-    if not (match := _HOST.fullmatch(host.lower())):
+    if not (match := _HOST.fullmatch(headers.get("host", "").lower())):
         return False
     name = match[1] or match[2]
     try:

@@ -21,6 +21,7 @@ from markupsafe import Markup, escape
 from ..attribution.verdicts.finding import CONFIDENT
 from ..controls import printable_lines
 from ..model import INFERRED
+from ..store.access import Token
 from ..text import WORD, counted, fold, shorten, term
 from . import charts
 
@@ -101,7 +102,14 @@ templates.filters |= {  # pyright: ignore[reportAttributeAccessIssue, reportUnkn
 }
 
 
-def render(template: str, path: str, query: Mapping[str, Any], data: object, revision: str | None = None) -> str:
-    """`here(**changes)` is the page's own URL, with some parameters changed."""
-    here = partial(link, path, **query)
-    return templates.get_template(template).render(data=data, path=path, query=query, here=here, revision=revision)
+def render(
+    template: str,
+    path: str,
+    query: Mapping[str, Any],
+    data: object,
+    revision: str | None = None,
+    token: Token | None = None,
+) -> str:
+    """`here(**changes)` is the page's own URL, with some parameters changed. `token` is the visitor's."""
+    here, page = partial(link, path, **query), templates.get_template(template)
+    return page.render(data=data, path=path, query=query, here=here, revision=revision, token=token)

@@ -6,7 +6,7 @@ import time
 from typing import Annotated, TypedDict
 
 from ...attribution.lookup import find_answer
-from ...errors import NotFoundError, StoreBusyError
+from ...errors import ForbiddenError, NotFoundError, StoreBusyError
 from ...model import Feedback, Operation, iso, now
 from ...recorder.scrubbing import scrub_shapes
 from ..endpoint import doc, endpoint
@@ -67,6 +67,9 @@ def flag(
     This takes the place of the answer's earlier flag. An answer that is not recorded yet is awaited for three seconds.
     """
     one_of(operation, question)
+    if not site.grant.allows("read") and (operation is None or operation.strip() == "last"):
+        # Whether a question finds an answer would tell what users have asked.
+        raise ForbiddenError("This token reads nothing, so it must name the answer by its id, or by the provider's.")
     answer = _awaited(site, operation, question, user)
     feedback = Feedback(answer.id, now(), wrong, *map(_storable, (expected, evidence, claim, note)))
     site.recording.journal.feedback.add(feedback)

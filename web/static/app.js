@@ -29,11 +29,15 @@
   }
 
   async function request(url, options) {
+    let response;
     try {
-      return await fetch(url, options);
+      response = await fetch(url, options);
     } catch {
       throw new Error("memtap is not answering. Is it still running?");
     }
+    if (response.status !== 401) return response;
+    location.reload(); // The session has ended, so this page gives way to the sign-in form.
+    throw new Error("You are signed out.");
   }
 
   async function fetchPage(url) {
