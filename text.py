@@ -20,6 +20,9 @@ WORD = regex.compile(rf"[{_UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPA
 ASCII_WORD = re.compile(r"[a-z0-9]+")
 """What `WORD` finds in lower-case ASCII, several times as fast."""
 
+PSEUDONYM = re.compile(r"[Pp]ii([A-Za-z]{1,24})[0-9][0-9a-z]{10}[0-9]")
+"""What redaction puts in a value's place: one word, which names the value's kind and which no stemmer shortens."""
+
 _IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]").match
 _LATIN_ACCENTS = regex.compile(r"(?<=\p{Latin})\p{M}+")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？\n])")
@@ -42,6 +45,10 @@ def cached_if_short(function: Callable[[str], str]) -> Callable[[str], str]:
 
 def fold(word: str) -> str:
     return word.lower() if word.isascii() else unicodedata.normalize("NFKC", word).casefold()
+
+
+def pseudonym_kind(word: str) -> str | None:
+    return found[1].lower() if (found := PSEUDONYM.fullmatch(word)) else None
 
 
 def words(text: str) -> list[str]:

@@ -126,10 +126,10 @@ def _read(data: bytes, headers: dict[str, bytes], secrets: Secrets, kind: Kind) 
     if FIELD in signs:
         data = secrets.strip_fields(data)
         signs = signs_in(data, kind)
-    return _Body(data, signs, cut=not whole, unreadable=b"json" in content_type and not _is_utf8(data))
+    return _Body(data, signs, cut=not whole, unreadable=b"json" in content_type and not is_utf8(data))
 
 
-def _is_utf8(data: bytes) -> bool:
+def is_utf8(data: bytes) -> bool:
     """A body that was cut may end inside a character. Text takes up to four times the room, so it goes in windows."""
     if data.isascii():
         return True

@@ -1,7 +1,13 @@
-"""Taking personal data out of an exchange before it is stored. No I/O.
+"""Taking personal data out of an exchange before it is stored.
 
-leaves      where a body's strings and numbers stand, without parsing it into objects
-escapes     what a text says once its escapes are read, and the way back
-rewriting   changes what an exchange's texts say, and no other byte
+Redactor    makes an exchange storable: each value that a detector finds becomes a pseudonym
+Pseudonym   one word made of a value's kind and its keyed hash, the same for every spelling of the value
+Cue         the words that give a value away, such as "my account number is"; `recall` then knows it without them
+Scheme      how a journal is redacted, and with which key
+Queries     the same treatment for what somebody types, so that it matches the recording
+
+The detectors are `numbers`, `credentials`, `names`, `patterns` and `opaque`. Below them, and also used by retention:
+
+rewriting   changes what an exchange's texts say, and no other byte; `leaves` finds the texts, `escapes` reads them
 vectors     puts a digest in the place of each vector
 """

@@ -21,14 +21,17 @@ FindInField = Callable[[str, str], Iterable[Edit]]
 """Gets a text, and the name of the member, parameter or header that holds it: empty for none, KEY for a name."""
 
 KEY = "\0key"
+SEGMENT = "\0segment"
+"""A part of a URL's path."""
 NUMBER = "\0number "
-"""Stands before the field's name when the text is a JSON number. One that is changed becomes a string."""
+"""Stands before the field's name when the text is a JSON number or a list of them. One that is changed becomes a string."""
 
 _DEEPEST_ESCAPING = 8
 _PIECE_FIELDS = frozenset({*PIECE_NAMES, "transcript", "summary", "completion", "token"})
 _LANE_FIELDS = frozenset({"index", "output_index", "content_index", "summary_index", "thought"})
 _WHOLE_VALUES = frozenset({"args", "arguments", "input", "metadata", "payload", "error"})
 """An object under such a name arrives in one event, whatever its members are called."""
+_OPERATOR = re.compile(r"\$?(?:eq|ne|n?in|i?contains)|value|any|except")
 _SEGMENT = re.compile(r"[^/]+")
 _PARAMETER = re.compile(r"([^&=]*+)=?([^&]*+)")
 
@@ -74,7 +77,7 @@ class Rewriter:
     def _target(self, target: str) -> str:
         path, mark, query = target.partition("?")
         in_path = [
-            edit for part in _SEGMENT.finditer(path) for edit in _moved(self._in_escaped(part[0], PATH), part.start())
+            edit for part in _SEGMENT.finditer(path) for edit in _moved(self._in_escaped(part[0], PATH, SEGMENT), part.start())
         ]
         return edited(path, in_path) + mark + edited(query, self._in_form(query))
 
@@ -118,22 +121,20 @@ class Rewriter:
         pieces: list[Leaf] = []
         for leaf in leaves(document):
             kind, start, end, field, holder = leaf
-            if kind == "numbers":
-                continue
             source = document[start:end]
             if kind == "key":
                 found = self._in_string(source, KEY, depth)
-            elif kind == "number":
+            elif kind in ("number", "numbers"):
                 if field in _LANE_FIELDS and source != "0":
                     holder.scalars[field] = source
-                found = self._in_number(source, field)
+                found = self._in_number(source, _compared(field, holder))
             elif stream and (kind == "data" or (kind == "string" and field in _PIECE_FIELDS)):
                 pieces.append(leaf)
                 continue
             elif kind == "string":
-                if field == "type" and source.startswith("response."):
+                if field == "key" or (field == "type" and source.startswith("response.")):
                     holder.scalars[field] = source
-                found = self._in_string(source, field, depth)
+                found = self._in_string(source, _compared(field, holder), depth)
             else:
                 found = self._in_text(source, "", depth + 1)
             if found:
@@ -164,6 +165,13 @@ class Rewriter:
                 shift = lane[number].start - offsets[number]
                 left, right = max(start, offsets[number]), min(end, offsets[number + 1])
                 yield left + shift, right + shift, new if number == first else ""
+
+
+def _compared(field: str, holder: Holder) -> str:
+    """A value in a store's filter goes by the field that it is compared with."""
+    if not (holder.parent and _OPERATOR.fullmatch(field)):
+        return field
+    return holder.scalars.get("key") or holder.parent.scalars.get("key") or holder.path[-1]
 
 
 def _lane(piece: Leaf) -> Hashable:

@@ -1,0 +1,298 @@
+"""Phone, card, bank and national id numbers.
+
+One is known by its shape and its check digits, or else by a cue before it, as in "my account number is". After a cue
+no check digit is asked for: a mistyped number is as personal as the right one.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+from importlib import import_module
+from itertools import islice
+
+import phonenumbers
+from stdnum import luhn
+
+from .found import LETTERS, Found, Text, compact
+
+KINDS = ("phone", "card", "bank", "id")
+
+_CUES = {
+    "phone": r"(?:tele|cell ?|smart)?phones?|mobile|cell|tel|fax|whatsapp|msisdn|landline|telefon\w*|t[eé]l[eé]\w+no"
+    r"|téléphone|(?:call|text|reach|ring|dial) (?:\w+ )?(?:at|on)|(?:my|his|her|your|new|old|contact) number",
+    "card": r"(?:credit|debit|bank|payment) ?card|card ?(?:numbers?|no|num)|mastercard|amex|cc ?(?:number|num)",
+    "bank": r"(?:account|acct|a/c|routing|transit) ?(?:numbers?|no|num|nr)|(?:bank|checking|savings) account|acct"
+    r"|account(?=\W*(?:is\W*)?$)|routing|aba|sort ?code|iban|bsb|clabe|konto(?:nummer)?",
+    "id": r"ssn|social security|social insurance|national (?:insurance|id\w*)|nino|ni number|nhs|passport|itin|tin"
+    r"|(?:driver'?s?|driving) licen[cs]e|tax (?:id\w*|number|file)|taxpayer|id (?:card|number)|identity (?:card|number)"
+    r"|medicare|medicaid|medical record|mrn|aadhaa?r|bsn|pesel|personnummer|cpf|dni|nie|curp|tfn|nric|steuer-?id\w*",
+}
+_CUE = re.compile("|".join(rf"\b(?P<{kind}>{cue})\b" for kind, cue in _CUES.items()), re.IGNORECASE)
+_CUE_REACH = 60
+_SENTENCE_END = re.compile(r"(?<!\bno)(?<!\bnr)(?<!\btel)(?<!\bacct)[.!] ", re.IGNORECASE)
+_FEWEST_DIGITS = {"phone": 7, "card": 12, "bank": 6, "id": 6}
+_MOST_DIGITS = 20
+
+_GAP = r"[ \u00a0\u2009\u202f]"
+_DASH = r"[-\u2010-\u2015]"
+_RUN = re.compile(
+    rf"(?<![{LETTERS}])(?:\+ ?)?\(?\+?\d++(?:(?:\)?{_GAP}?(?:{_DASH}|/){_GAP}?|\.|\)?{_GAP}{{1,2}}\(?|[()])\d++)*"
+    rf"(?:(?![{LETTERS}])|(?=x\d|ext))"
+)
+_PART = re.compile(rf"(?:\+ ?)?(?:(?!{_GAP})[^/])+")
+_MOST_PARTS = 8
+_SIX_DIGITS = re.compile(r"\d(?:[^\w\n]{0,3}\d){5}")
+_DATE = r"(?:19|20)\d\d[-./][01]?\d[-./][0-3]?\d|[0-3]?\d[-./][0-3]?\d[-./](?:19|20)\d\d|(?:19|20)\d\d-(?:19|20)\d\d"
+_NO_IDENTIFIER = re.compile(rf"(?:{_DATE})(?:\s.*)?|\d+\.\d+|\d{{1,3}}(?:\.\d{{1,3}}){{3}}")
+"""A date, a decimal or an IP address."""
+_AMOUNT_BEFORE = re.compile(r"(?:[$€£¥₹] ?|\d[.,:])$")
+_AMOUNT_AFTER = re.compile(r"[,:]\d{1,3}(?![\d -]{5})| ?(?:[%€$£]|(?:dollars|euros|pounds|usd|eur|gbp)\b)", re.IGNORECASE)
+
+_CARD = re.compile(
+    r"4\d{12}(?:\d{3}){0,2}|(?:5[0-8]|2[2-7]|6\d|35|8[12])\d{14}|(?:62|35|67)\d{15,17}|3[47]\d{13}|3[0689]\d{12}"
+)
+"""Unix times begin with 1, which no issuer here does."""
+_NORTH_AMERICAN = re.compile(r"(?:1[-. ]?)?(?:\([2-9]\d\d\)[- ]?|[2-9]\d\d[-. ])\d{3}[-. ]\d{4}")
+_REGIONS = ("US", "GB", "DE", "FR", "ES", "IT", "NL", "PL", "IN", "CN", "JP", "KR", "AU", "BR", "MX", "ZA", "RU")
+"""Whose numbers are known without a country code."""
+
+_NATIONAL_IDS = {
+    "us.ssn": r"\d{3}[- ]\d\d[- ]\d{4}",
+    "us.itin": r"9\d\d-\d\d-\d{4}",
+    "ca.sin": r"\d{3}-\d{3}-\d{3}",
+    "gb.nhs": r"\d{3} \d{3} \d{4}",
+    "br.cpf": r"\d{3}\.\d{3}\.\d{3}-\d\d",
+    "cl.rut": r"\d\d?\.\d{3}\.\d{3}-[\dK]",
+    "es.dni": r"\d{8}-?[A-Z]",
+    "es.nie": r"[XYZ]-?\d{7}-?[A-Z]",
+    "fr.nir": r"[12] ?\d\d ?\d\d ?\d[\dAB] ?\d{3} ?\d{3} ?\d\d",
+    "it.codicefiscale": r"[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]",
+    "de.idnr": r"\d\d \d{3} \d{3} \d{3}",
+    "be.nn": r"\d\d\.\d\d\.\d\d-\d{3}\.\d\d",
+    "ch.ssn": r"756\.?\d{4}\.?\d{4}\.?\d\d",
+    "se.personnummer": r"(?:\d\d)?\d{6}[-+]\d{4}",
+    "dk.cpr": r"\d{6}-\d{4}",
+    "fi.hetu": r"\d{6}[-+A]\d{3}[\dA-Y]",
+    "ie.pps": r"\d{7}[A-W][ABHW]?",
+    "in_.aadhaar": r"\d{4}[- ]\d{4}[- ]\d{4}",
+    "in_.pan": r"[A-Z]{5}\d{4}[A-Z]",
+    "cn.ric": r"\d{6}(?:19|20)\d{9}[\dX]",
+    "kr.rrn": r"\d{6}-\d{7}",
+    "mx.curp": r"[A-Z]{4}\d{6}[HM][A-Z]{5}[\dA-Z]\d",
+    "za.idnr": r"\d{6} \d{4} \d{3}",
+}
+"""By python-stdnum's module, the shapes that are taken with no cue. Plain digits would pass a check too often."""
+_ID_SHAPES = {module: re.compile(shape, re.IGNORECASE) for module, shape in _NATIONAL_IDS.items()}
+_NINO = r"[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z] ?\d\d ?\d\d ?\d\d ?[A-D]"
+"""The UK's National Insurance number has no check digit."""
+_LETTERED = re.compile(
+    rf"(?<![{LETTERS}])(?:(?P<nino>{_NINO})|(?:[A-Z]{{2}} \d\d \d\d \d\d [A-Z])|{_NATIONAL_IDS['cl.rut']}"
+    rf"|{_NATIONAL_IDS['fi.hetu']}|(?=[A-Z-]{{0,8}}\d)(?=[\d-]{{0,18}}[A-Z])[A-Z\d]++(?:-[A-Z\d]++){{0,3}})(?![{LETTERS}])",
+    re.IGNORECASE | re.ASCII,
+)
+_IBAN = re.compile(r"(?<![0-9A-Za-z])[A-Za-z]{2}\d\d(?:[ \u00a0-]?[0-9A-Za-z]){11,30}")
+_DIGIT = re.compile(r"\d")
+_NEAR_DIGITS = re.compile(r"\d(?:[^\d\n]{0,6}+\d)++")
+_MARGIN = 40
+"""The longest value, so that none reaches out of the stretch around its digits."""
+
+
+class Numbers:
+    def __init__(self, kinds: Collection[str], known: Mapping[str, str]) -> None:
+        """`known` gives the kind of each value that a cue gave away before."""
+        self._kinds, self._known = kinds, known
+
+    def __call__(self, text: Text) -> Iterator[Found]:
+        for start, end in _stretches(text.text):
+            if "bank" in self._kinds:
+                yield from _ibans(text.text, start, end)
+            for match in _LETTERED.finditer(text.text, start, end):
+                yield from self._lettered(text, match)
+            for run in _RUN.finditer(text.text, start, end):
+                if _SIX_DIGITS.search(run[0]):
+                    yield from self._in_run(text, run)
+
+    def named(self, number: Text) -> Iterator[Found]:
+        """Only what the lead calls a number of some kind."""
+        for digits in re.finditer(r"\d{6,}", number.text):
+            if found := self._by_cue(Text(digits[0], number.lead), 0, len(digits[0])):
+                yield found._replace(start=digits.start(), end=digits.end())
+
+    def _lettered(self, text: Text, match: re.Match[str]) -> Iterator[Found]:
+        value = compact(match[0])
+        if not (len(value) <= _MARGIN and sum(map(str.isdigit, value)) >= 4):
+            return
+        if "id" in self._kinds and (match["nino"] or _is_national_id(match[0])):
+            yield Found(*match.span(), "id", value)
+        elif len(value) >= 6 and (kind := self._recalled(text, value) or self._cue(text, match.start())) in ("bank", "id"):
+            yield Found(*match.span(), kind, value, cued=True)
+
+    def _in_run(self, text: Text, run: re.Match[str]) -> Iterator[Found]:
+        """Digits that belong to something else may stand beside a number, so each stretch of its parts is tried."""
+        parts = [part.span() for part in _PART.finditer(text.text, *run.span())]
+        first = 0
+        while first < len(parts):
+            spans = [(parts[first][0], end) for _, end in reversed(parts[first : first + _MOST_PARTS])]
+            spans = [span for span in map(lambda span: _trimmed(text.text, *span), spans) if _may_identify(text, *span)]
+            attempts = (attempt(text, *span) for attempt in (self._by_shape, self._by_cue) for span in spans)
+            if found := next(filter(None, attempts), None):
+                yield found
+            first += 1
+            while found and first < len(parts) and parts[first][0] < found.end:
+                first += 1
+
+    def _by_shape(self, text: Text, start: int, end: int) -> Found | None:
+        written = text.text[start:end]
+        digits = compact(written)
+        if kind := self._recalled(text, digits) or self._recalled(text, national(written), "phone"):
+            return Found(start, end, kind, national(written) if kind == "phone" else digits, cued=True)
+        if text.is_id and written.isdecimal():
+            return None
+        kinds = [kind for kind in _shapes(written) if kind in self._kinds]
+        if not kinds:
+            return None
+        # 943 476 5919 may be a phone or an NHS number.
+        cued = len(kinds) > 1 and self._cue(text, start) == "id"
+        kind = "id" if cued else kinds[0]
+        return Found(start, end, kind, national(written) if kind == "phone" else digits, cued or kind != "card")
+
+    def _by_cue(self, text: Text, start: int, end: int) -> Found | None:
+        written, kind = text.text[start:end], self._cue(text, start)
+        if kind is None or len(digits := compact(written)) < _FEWEST_DIGITS[kind]:
+            return None
+        return Found(start, end, kind, national(written) if kind == "phone" else digits, cued=True)
+
+    def _recalled(self, text: Text, value: str, only: str = "") -> str | None:
+        kind = None if text.is_id else self._known.get(value)
+        return kind if only in ("", kind) else None
+
+    def _cue(self, text: Text, position: int) -> str | None:
+        sentence = _SENTENCE_END.split(text.before(position, _CUE_REACH))[-1]
+        kinds = [cue.lastgroup for cue in _CUE.finditer(sentence)]
+        return kinds[-1] if kinds and kinds[-1] in self._kinds else None
+
+
+def spellings(text: str) -> Iterator[Found]:
+    """Everything in a short text that could be a number of some kind, given the right cue."""
+    for match in _LETTERED.finditer(text):
+        yield from (Found(*match.span(), kind, compact(match[0])) for kind in ("bank", "id"))
+    for run in _RUN.finditer(text):
+        parts = [part.span() for part in islice(_PART.finditer(text, *run.span()), 2 * _MOST_PARTS)]
+        for start, end in (_trimmed(text, start, end) for start, _ in parts for _, end in parts if start < end):
+            if _may_identify(Text(text), start, end):
+                written = text[start:end]
+                yield from (Found(start, end, k, national(written) if k == "phone" else compact(written)) for k in KINDS)
+
+
+def national(written: str) -> str:
+    """A phone number without the prefixes for its country and for long distance, which come and go."""
+    digits = compact(written)
+    if (number := _international(written)) is not None:
+        return str(number.national_number)
+    return digits[1:] if len(digits) == 11 and digits[0] == "1" and _is_valid(digits, "US") else digits.lstrip("0")
+
+
+def _stretches(text: str) -> list[tuple[int, int]]:
+    """Most of a prompt has no digits, and the patterns are slow."""
+    found: list[tuple[int, int]] = []
+    for digits in _NEAR_DIGITS.finditer(text):
+        if len(digits[0]) >= 4:
+            start, end = max(0, digits.start() - _MARGIN), digits.end() + _MARGIN
+            if found and start <= found[-1][1]:
+                start = found.pop()[0]
+            found.append((start, end))
+    return found
+
+
+def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:
+    while end > start and not text[end - 1].isdecimal():
+        end -= 1
+    return start + (text[start] in "-(" and ")" not in text[start:end]), end
+
+
+def _may_identify(text: Text, start: int, end: int) -> bool:
+    written = text.text[start:end]
+    return (
+        6 <= len(_DIGIT.findall(written)) <= _MOST_DIGITS
+        and not _NO_IDENTIFIER.fullmatch(written)
+        and not (written.isdecimal() and len(written) < 10 and _is_amount(text.text, start, end))
+        and not (start > 1 and text.text[start - 1] == "." and text.text[start - 2].isdecimal())
+    )
+
+
+def _is_amount(text: str, start: int, end: int) -> bool:
+    return bool(_AMOUNT_BEFORE.search(text, max(0, start - 2), start) or _AMOUNT_AFTER.match(text, end))
+
+
+@lru_cache(maxsize=4096)
+def _shapes(written: str) -> tuple[str, ...]:
+    digits = compact(written)
+    is_card = written[0] != "+" and _CARD.fullmatch(digits) and luhn.is_valid(digits)
+    fits = {"card": is_card, "phone": _is_phone(written, digits), "id": _is_national_id(written)}
+    return tuple(kind for kind, fit in fits.items() if fit)
+
+
+def _is_phone(written: str, digits: str) -> bool:
+    if _international(written) is not None or _NORTH_AMERICAN.fullmatch(re.sub(_DASH, "-", written)):
+        return True
+    if not 9 <= len(digits) <= 12:
+        return False
+    groups = [compact(group) for group in re.findall(r"\d+", written)]
+    if digits[0] == "0":
+        return len(digits) > 9 and len(groups[0]) > 1 and any(_is_valid(digits, region) for region in _REGIONS)
+    if len(groups) == 1:
+        return _is_valid(digits, "US")
+    return any(_is_valid(digits, region) and _groups(digits, region) == groups for region in _REGIONS)
+
+
+@lru_cache(maxsize=4096)
+def _international(written: str) -> phonenumbers.PhoneNumber | None:
+    plus = "+" in written[:2]
+    if not (plus or written.startswith("00")):
+        return None
+    digits = compact(written.replace("(0)", ""))
+    number = _parsed(f"+{digits if plus else digits[2:]}", None)
+    if number is None:
+        return None
+    whole = phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE
+    return number if (whole and plus and len(digits) > 8) or phonenumbers.is_valid_number(number) else None
+
+
+def _parsed(digits: str, region: str | None) -> phonenumbers.PhoneNumber | None:
+    try:
+        return phonenumbers.parse(digits, region)
+    except phonenumbers.NumberParseException:
+        return None
+
+
+def _is_valid(digits: str, region: str) -> bool:
+    return (number := _parsed(digits, region)) is not None and phonenumbers.is_valid_number(number)
+
+
+def _groups(digits: str, region: str) -> list[str]:
+    """As its country groups them, less a prefix that was not written."""
+    number = phonenumbers.parse(digits, region)
+    groups = re.findall(r"\d+", phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL))
+    return [groups[0].removeprefix("0"), *groups[1:]]
+
+
+def _is_national_id(written: str) -> bool:
+    modules = (module for module, shape in _ID_SHAPES.items() if shape.fullmatch(written))
+    forms = (written.upper(), compact(written).upper())
+    return any(import_module(f"stdnum.{module}").is_valid(form) for module in modules for form in forms)
+
+
+def _ibans(text: str, start: int, end: int) -> Iterator[Found]:
+    """The pattern cannot tell where one ends and the next word begins, but the check digits can."""
+    from stdnum import iban
+
+    while match := _IBAN.search(text, start, end):
+        start = match.start() + 4
+        for stop in range(match.end(), match.start() + 14, -1):
+            at_an_end = text[stop - 1].isalnum() and not (text[stop : stop + 1].isalnum() and text[stop].isascii())
+            if at_an_end and iban.is_valid(value := compact(text[match.start() : stop]), check_country=False):
+                yield Found(match.start(), stop, "bank", value)
+                start = stop
+                break

@@ -1,0 +1,162 @@
+"""From an exchange to the one that may be stored under redaction."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import lru_cache
+
+from xxhash import xxh3_128_digest
+
+from ...interceptors.vectors import STAND_IN
+from ...model import Exchange
+from ...text import PSEUDONYM
+from ..policy import Redaction
+from . import credentials, names, numbers, opaque
+from .found import Detector, Found, Text
+from .leaves import Edit
+from .patterns import Pattern
+from .pseudonyms import Key
+from .recall import Recall
+from .rewriting import KEY, NUMBER, SEGMENT, Rewriter
+from .vectors import without_vectors
+
+_PROTOCOL_FIELD = re.compile(
+    r"role|type|object|model|(?:finish|stop|done)_?reason|system_fingerprint|(?:created|updated)(?:_?at)?|timestamp"
+    r"|traceparent|date|server|accept.*|content-.*|.*request-?id|.*rate-?limit.*|(?:openai|anthropic)-.*",
+    re.IGNORECASE,
+)
+"""No person writes these."""
+_ID_FIELD = re.compile(
+    r"(?:.*[_.-])?(?:ids?|uuid|user)|.*[a-z]Ids?|x-memtap-.*|user-agent|collection(?:_name)?|tenant|database|points"
+)
+_NUMBER_KINDS = {"phone": "phone", "card": "card", "bank": "bank", "national_id": "id"}
+_PERSONAL_ID_FIELD = re.compile(r"(?i)(?:national|tax|passport|medicare|medicaid)[_-]?id")
+_HEX = "[0-9a-fA-F]"
+_KEPT_WHOLE = re.compile(
+    rf"(?P<made>{PSEUDONYM.pattern}|{STAND_IN.pattern}|\[redacted\])"
+    rf"|{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|(?<!{_HEX}){_HEX}{{32,}}"
+    r"|\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?",
+    re.IGNORECASE,
+)
+"""No part of a pseudonym, a UUID, a hash or a time is a value of its own."""
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
+_QUESTION = re.compile(r"[^.!?\n]*[?:]\s*\Z|(?i:please)[^.!?\n]*\.?\s*\Z")
+_QUESTION_CHARS = 120
+_ANSWER_CHARS = 80
+"""A text this short may be no more than the answer to the question before it."""
+_CACHED_TEXTS = 50_000
+
+
+class Redactor:
+    """For one thread."""
+
+    def __init__(self, redaction: Redaction, key: Key) -> None:
+        self._key, self._recall = key, Recall()
+        chosen = redaction.detectors
+        by_name: dict[str, Detector] = {"email": credentials.emails, "secrets": credentials.secrets, "names": names.names}
+        self._patterns = [Pattern(*named) for named in redaction.patterns.items()]
+        self._detectors = [*self._patterns, opaque.encoded, *(by_name[name] for name in by_name if name in chosen)]
+        kinds = [kind for name, kind in _NUMBER_KINDS.items() if name in chosen]
+        self._numbers = numbers.Numbers(kinds, self._recall.numbers)
+        self._found: dict[bytes, tuple[Found, ...]] = {}
+        self._question = ""
+        if "names" in chosen:
+            names.analyzer()
+
+    def exchange(self, exchange: Exchange) -> Exchange:
+        exchange = without_vectors(opaque.without_unreadable(exchange), self._key.digest("vectors"))
+        exchange = opaque.without_tokens(exchange, self._key)
+        try:
+            learnt, redacted = self._recall.learnt, self._rewriter().exchange(exchange)
+            # A value that a cue gave away late in the call may stand bare earlier in it.
+            return redacted if self._recall.learnt == learnt else self._rewriter().exchange(exchange)
+        finally:
+            self._recall.end_call()
+
+    def find(self, text: str, field: str = "") -> list[Found]:
+        """In order. Where two overlap, the first and longest covers both."""
+        is_number, field = field.startswith(NUMBER), field.removeprefix(NUMBER)
+        if (about := _about(field)) is None or (is_number and about.is_id):
+            return []
+        if is_number:
+            return _apart(list(self._in_number(Text(text, about.lead))), text)
+        answers = len(text) <= _ANSWER_CHARS and self._question and not about.is_id
+        given = Text(text, about.lead, about.is_id)
+        found = [*self._detected(given), *self._numbers(given)]
+        if answers:
+            asked = Text(text, self._question)
+            found += [*self._numbers(asked), *(credentials.secrets(asked) if self._seeks_secrets else ())]
+        if not about.is_id:
+            if " " in text:
+                question = _QUESTION.search(text[-_QUESTION_CHARS:]) if text.rstrip()[-1:] in "?:." else None
+                self._question = question[0] if question else ""
+            found += self._recall.find(text)
+        found = _apart(found, text)
+        for each in found:
+            if each.cued and each.kind in numbers.KINDS:
+                self._recall.add_number(each)
+            elif each.cued:
+                self._recall.add(text[each.start : each.end], each)
+        return found
+
+    @property
+    def _seeks_secrets(self) -> bool:
+        return credentials.secrets in self._detectors
+
+    def _rewriter(self) -> Rewriter:
+        self._question = ""
+        return Rewriter(self._edits)
+
+    def _edits(self, text: str, field: str) -> list[Edit]:
+        return [(each.start, each.end, self._key.pseudonym(each.kind, each.value)) for each in self.find(text, field)]
+
+    def _in_number(self, number: Text) -> Iterator[Found]:
+        """A JSON number is personal only where the name of its field says so."""
+        if number.text.startswith("["):
+            yield from opaque.encoded(number)
+        if "." not in number.text and number.text != "true":
+            yield from self._numbers.named(number)
+            yield from credentials.secrets(number) if self._seeks_secrets else ()
+
+    def _detected(self, text: Text) -> tuple[Found, ...]:
+        """What needs no memory of other calls. Prompts repeat their instructions and their history."""
+        digest = xxh3_128_digest(f"{text.is_id}{text.lead}\0{text.text}".encode(errors="surrogatepass"))
+        if (found := self._found.get(digest)) is None:
+            if len(self._found) >= _CACHED_TEXTS:
+                self._found.clear()
+            found = tuple(each for detect in self._detectors for each in detect(text))
+            if all(len(each.value) < 256 for each in found):
+                self._found[digest] = found
+        return found
+
+
+@lru_cache(maxsize=4096)
+def _about(field: str) -> Text | None:
+    """What a field's name says of its texts. None if they are the protocol's own."""
+    if field in (KEY, SEGMENT):
+        return Text("", is_id=True)
+    if _PROTOCOL_FIELD.fullmatch(field):
+        return None
+    is_id = bool(_ID_FIELD.fullmatch(field)) and not _PERSONAL_ID_FIELD.fullmatch(field)
+    return Text("", _WORD_BREAK.sub(" ", field).lower().strip(), is_id)
+
+
+def _apart(found: list[Found], text: str) -> list[Found]:
+    if not found:
+        return found
+    whole = list(_KEPT_WHOLE.finditer(text))
+    starts = [match.start() for match in whole]
+    kept: list[Found] = []
+    for each in sorted(found, key=lambda each: (each.start, -each.end)):
+        around = whole[at - 1] if (at := bisect_right(starts, each.start)) else None
+        if around and each.start < around.end():
+            covers = each.start == around.start() and each.end >= around.end()
+            if (each.end <= around.end() and (around["made"] or not covers)) or (each.kind in numbers.KINDS and not covers):
+                continue
+        if kept and each.start < kept[-1].end:
+            kept[-1] = kept[-1]._replace(end=max(kept[-1].end, each.end))
+        else:
+            kept.append(each)
+    return kept
