@@ -1,4 +1,4 @@
-"""Text files as editors and spreadsheets save them, and how to tell a database."""
+"""Text files as editors and spreadsheets save them, private files, and how to tell a database."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import codecs
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
 
 SQLITE_HEADER = b"SQLite format 3\0"
 _PAGE_BYTES = 4096
@@ -26,6 +27,23 @@ def decode(data: bytes) -> str:
 
 def with_line_feeds(text: str) -> str:
     return re.sub(r"\r\n?", "\n", text).removesuffix("\x1a")
+
+
+def private(path: str, flags: int) -> int:
+    """An `opener` for `open`: a file that it creates is its owner's alone."""
+    return os.open(path, flags, 0o600)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    with open(path, "wb", opener=private) as file:
+        file.write(data)
+
+
+def make_private_folder(path: Path) -> None:
+    """With any parents that are missing, which `mkdir` would leave open to all."""
+    for folder in (*reversed(path.parents), path):
+        if not folder.is_dir():
+            folder.mkdir(mode=0o700, exist_ok=True)
 
 
 def looks_encrypted(path: str | os.PathLike[str]) -> bool:

@@ -34,6 +34,7 @@ _COMMANDS = {
     "doctor": "doctor",
     "status": "upkeep",
     "rebuild": "upkeep",
+    "encrypt": "encrypt",
     "mapping": "mapping",
 }
 """Each command's module, in the order of the help page."""

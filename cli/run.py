@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,6 +19,9 @@ from ..proxy.routes import REPORTS_KEY_VARIABLE, REPORTS_SEGMENT, parse_route
 from .output import printable
 from .serve import serve
 from .settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from .sidecar import Interception
 
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
@@ -41,12 +44,15 @@ def run(command: Sequence[str], intercept: bool, no_hook: bool, as_json: bool, *
 
     from ..proxy import variables
     from ..proxy.hook.channel import Channel, notice
+    from ..store.keys import without_secrets
     from . import closing, patching
     from .sidecar import serving
 
     settings = load_settings(flags["db"], flags["config"]).override(routes=flags["routes"], patch=flags["patch"])
+    settings.hand_down()
     patch = patching.load(settings)
-    if (intercept or flags["intercept_hosts"]) and flags["intercept_port"] is None and settings.intercept_port is None:
+    intercept = intercept or bool(flags["intercept_hosts"] or flags["intercept_bind"])
+    if intercept and flags["intercept_port"] is None and settings.intercept_port is None:
         flags["intercept_port"] = "0"
     intercepting = flags["intercept_port"] is not None or settings.intercept_port is not None
     flagged = {parse_route(spec).name for spec in flags["routes"]}
@@ -58,18 +64,19 @@ def run(command: Sequence[str], intercept: bool, no_hook: bool, as_json: bool, *
 
     key = secrets.token_urlsafe(16)
     with serving(list(_as_arguments(flags)), {REPORTS_KEY_VARIABLE: key}) as ready:
-        start, reports = closing.mark(settings.db), f"{ready.url}/{REPORTS_SEGMENT}/{key}"
-        environment = dict(os.environ) | {name: ready.url + path for name, path in plan.paths.items()}
-        environment |= ready.intercept.env if ready.intercept else variables.bypassing(ready.url, os.environ)
+        url = ready.local_url or ready.url
+        start, reports = closing.mark(settings.db), f"{url}/{REPORTS_SEGMENT}/{key}"
+        environment = without_secrets(os.environ) | {name: url + path for name, path in plan.paths.items()}
+        environment |= _proxying(ready.intercept, key) if ready.intercept else variables.bypassing(url, os.environ)
         environment.pop(hook.ADDRESS_VARIABLE, None)
         environment.pop(SEARCHES_VARIABLE, None)
         if not no_hook:
             environment |= _hook_variables(reports) | (patch.hook_variables() if patch else {})
         for name in sorted(flagged - {path.split("/")[1] for path in plan.paths.values()}):
             variable = "MEMTAP_ROUTE_" + re.sub(r"\W", "_", name).upper()
-            environment[variable] = f"{ready.url}/{name}"
+            environment[variable] = f"{url}/{name}"
             if flags["port"] == "0" and not (as_json or ready.intercept):
-                _say(f"The route {name} is at {environment[variable]}, and in ${variable}. --port fixes its address.")
+                _say(f"The route {name} is at {ready.url}/{name}, and in ${variable}. --port fixes its address.")
         if not as_json and sys.stderr.isatty():
             _say(f"See the answers at {ready.ui_url}")
         for warning in plan.warnings:
@@ -107,6 +114,16 @@ def _dotenv(command: Sequence[str]) -> str:
             if (folder / ".env").is_file():
                 texts.append((folder / ".env").read_text("utf-8-sig", errors="replace"))
     return "\n".join(texts)
+
+
+def _proxying(interception: Interception, key: str) -> dict[str, str]:
+    """Where a password is needed, the command gets this run's key, which is of no use once the run has ended."""
+    return {
+        name: value.replace("//", f"//memtap:{key}@")
+        if interception.needs_password and name.upper() in ("HTTP_PROXY", "HTTPS_PROXY")
+        else value
+        for name, value in interception.env.items()
+    }
 
 
 def _hook_variables(reports: str) -> dict[str, str]:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from ..proxy.listeners import Listeners
     from .patching import PatchFile
 
+_WITH_PASSWORD = "Add the password to each proxy address, as in http://memtap:PASSWORD@HOST:PORT."
+
 
 @click.command()
 @click.option("--host", metavar="H", help=f"The address to listen on.  [default: {Settings.host}]")
@@ -69,13 +71,15 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     from ..proxy.ui_process import UiProcess
     from ..recorder.processes import command, log_to_stderr
     from ..store import Recording
+    from ..store.keys import read_secret
     from ..web import options
     from . import patching
     from .ui import web_options
 
     settings = settings.override(**flags)
-    if flags["intercept_hosts"] and settings.intercept_port is None:
-        raise InputError("--intercept-host has no effect without --intercept-port. Add --intercept-port 0.")
+    for flag, given in (("--intercept-host", flags["intercept_hosts"]), ("--intercept-bind", flags["intercept_bind"])):
+        if given and settings.intercept_port is None:
+            raise InputError(f"{flag} has no effect without --intercept-port. Add --intercept-port 0.")
     patch, policy = patching.load(settings), policy_of(settings)
     settings.hand_down()
     policy.hand_down()
@@ -90,10 +94,11 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         tls=tls,
         with_local=bool(tls) and REPORTS_KEY_VARIABLE in os.environ,
     ) as listeners:
-        interception = prepare(listeners, settings.routes, settings.intercept_hosts, os.environ)
+        password = listeners.intercept and read_secret("MEMTAP_INTERCEPT_PASSWORD")
+        interception = prepare(listeners, settings.routes, settings.intercept_hosts, os.environ, password)
         # Opened here first, so that a bad database is one message and not a recorder that fails to start.
-        with Recording.open(settings.db, create=True):
-            pass
+        with Recording.open(settings.db, create=True) as recording:
+            encrypted = recording.journal.encrypted
         log_to_stderr()
         _warn_of_shared_passwords(settings.routes, listeners)
         if patch:
@@ -101,7 +106,7 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         greeting = (
             _addresses(settings, listeners, interception, patch)
             if as_json
-            else _banner(settings, listeners, interception)
+            else _banner(settings, listeners, interception, encrypted)
         )
         recorder = command("record", settings.db)
         gauges = {role: command(role, settings.db) for role in ("backlog", "findings")}
@@ -127,8 +132,8 @@ def _warn_of_shared_passwords(routes: Sequence[Route], listeners: Listeners) -> 
     for route in routes:
         if route.authorization and not is_on_loopback(listeners.main):
             warn(
-                f"The route {route.name!r} holds a password, and the traffic port is not on loopback. Whoever can reach "
-                "the port can use that password. Let the clients send their own, or limit who reaches the port."
+                f"The route {route.name!r} holds a password, and the traffic port is not on loopback. Whoever can "
+                "reach the port can use that password. Let the clients send their own, or limit who reaches the port."
             )
 
 
@@ -149,19 +154,22 @@ def _addresses(
     ui = {"ui_url": listeners.url(listeners.ui), "ui_port": port_of(listeners.ui)}
     relay = {"url": url, "port": port_of(listeners.main), **ui, "db": str(settings.db), "routes": routes}
     intercept = interception and {"url": listeners.url(interception.listener), "env": interception.variables}
+    if intercept and interception and interception.passwords:
+        intercept |= {"needs_password": True}
     if listeners.local:
         relay["local_url"] = listeners.url(listeners.local)
     return json.dumps({**relay, "intercept": intercept, "patch": patch and patch.shape()})
 
 
-def _banner(settings: Settings, listeners: Listeners, interception: Interception | None) -> str:
+def _banner(settings: Settings, listeners: Listeners, interception: Interception | None, encrypted: bool) -> str:
     url = listeners.url(listeners.main)
     rows = [(f"{url}/{route.name}", route.upstream) for route in settings.routes]
     rows += [(listeners.url(listener), route.upstream) for route, listener in listeners.roots.items()]
     width = max(len(local) for local, _ in rows)
     return "\n".join(
         [
-            f"memtap is listening on {url} and recording to {click.format_filename(settings.db)}",
+            f"memtap is listening on {url} and recording to {click.format_filename(settings.db)}"
+            + (", encrypted" if encrypted else ""),
             "",
             *(f"  {local:<{width}}  ->  {upstream}" for local, upstream in rows),
             "",
@@ -183,6 +191,7 @@ def _intercepting(interception: Interception) -> list[str]:
         "",
         *(f"  export {name}={shlex.quote(value)}" for name, value in interception.variables.items()),
         "",
+        *([_WITH_PASSWORD, ""] if interception.passwords else ()),
         *([f"That traffic leaves through your own proxy, {proxies}. The routes above do not.", ""] if proxies else ()),
     ]
 

@@ -24,6 +24,7 @@ from ..errors import ServeError
 
 class Interception(msgspec.Struct):
     env: dict[str, str]
+    needs_password: bool = False
 
 
 class Ready(msgspec.Struct):
@@ -32,6 +33,8 @@ class Ready(msgspec.Struct):
     url: str
     intercept: Interception | None = None
     ui_url: str = ""
+    local_url: str | None = None
+    """Where the command finds a proxy whose other ports speak TLS."""
 
 
 @contextmanager

@@ -28,7 +28,7 @@ def status(settings: Settings, wait: bool, as_json: bool) -> None:
             _let_the_journal_settle(recording)
             with progress_bar("Deriving", recording.pending()) as advance:
                 derive.catch_up(recording, progress=advance)
-        _report(recording.status(), as_json)
+        _report(recording.status(), recording.journal.encrypted, as_json)
 
 
 def _let_the_journal_settle(recording: Recording) -> None:
@@ -51,12 +51,12 @@ def rebuild(settings: Settings, as_json: bool) -> None:
     with Recording.open(settings.db) as recording:
         with progress_bar("Rebuilding", recording.journal.count()) as advance:
             derive.rebuild(recording, progress=advance)
-        _report(recording.status(), as_json)
+        _report(recording.status(), recording.journal.encrypted, as_json)
 
 
-def _report(status: Status, as_json: bool) -> None:
+def _report(status: Status, encrypted: bool, as_json: bool) -> None:
     if as_json:
-        print_json(msgspec.structs.asdict(status))
+        print_json(msgspec.structs.asdict(status) | {"encrypted": encrypted})
         return
     rows = (
         (status.exchanges, "exchanges in the journal"),
@@ -69,3 +69,4 @@ def _report(status: Status, as_json: bool) -> None:
     width = len(f"{max(count for count, _ in rows):,}")
     for count, label in rows:
         click.echo(f"{count:>{width},}  {label}")
+    click.echo(f"The recording is {'encrypted' if encrypted else 'not encrypted'}.")

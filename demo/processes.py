@@ -18,6 +18,7 @@ import msgspec
 
 from ..errors import ServeError
 from ..model import Value
+from ..store.keys import encryption_variables
 from .loopback import HOST
 
 Shape = TypeVar("Shape")
@@ -129,7 +130,7 @@ def memtap_proxy(db: Path, routes: Mapping[str, str], folder: Path) -> Generator
     arguments = [_MEMTAP, "serve", "--json", f"--db={db.absolute()}", f"--host={HOST}", "--port=0", "--ui-port=0"]
     # The agent is stopped first, so nobody is waiting for a call that is still open.
     arguments += ["--grace=0.5", *(f"--route={name}={url}" for name, url in routes.items())]
-    with _running("The proxy", arguments, folder, talks=True) as child:
+    with _running("The proxy", arguments, folder, encryption_variables(), talks=True) as child:
         yield child.receive(_Listening).url
 
 

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..errors import InputError
+from ..files import SQLITE_HEADER, looks_encrypted
 
-_BESIDE_A_JOURNAL = r"(\.(graph|lock|mappings|replies|rulings)\b.*)?(-wal|-shm|-journal)?(/.*)?"
-_SQLITE = b"SQLite format 3\0"
+_BESIDE_A_JOURNAL = (
+    r"(\.(converting|erase|graph|lock|mappings|replies|rulings)\b.*|\.[\w.]+\.lock)?(-wal|-shm|-journal)?(/.*)?"
+)
 
 
 @contextmanager
@@ -63,5 +65,5 @@ def protect_recording(path: Path, db: Path) -> None:
 def _is_database(path: str) -> bool:
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
-            return file.read(len(_SQLITE)) == _SQLITE
+            return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER or looks_encrypted(path)
     return False

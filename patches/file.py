@@ -11,7 +11,7 @@ from typing import Any, Literal, cast
 from msgspec.structs import asdict, replace
 
 from ..errors import InputError
-from ..files import decode
+from ..files import decode, write_private
 from .changes import Edit, Patch, PromptChange, SearchChange, Trial, digest
 from .table import Table
 
@@ -141,7 +141,7 @@ def _write(text: str, path: str | os.PathLike[str]) -> None:
         if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
             Path(path).write_bytes(data)
         else:
-            draft.write_bytes(data)
+            write_private(draft, data)
             draft.replace(target)
     except OSError as problem:
         with suppress(OSError):

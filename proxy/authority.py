@@ -20,6 +20,7 @@ from mitmproxy.certs import CertStore
 from mitmproxy.options import CONF_BASENAME, KEY_SIZE
 
 from ..errors import InputError, ServeError
+from ..files import make_private_folder, private, write_private
 
 _KEY, _CERTIFICATE, _PARAMETERS = (f"{CONF_BASENAME}-{part}.pem" for part in ("ca", "ca-cert", "dhparam"))
 _REPLACING_ROOTS = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH")
@@ -43,8 +44,8 @@ def open_authority(environ: Mapping[str, str]) -> Authority:
     before |= {variable: _named_by(variable, environ) or roots for variable in _REPLACING_ROOTS}
     before |= {variable: _named_by(variable, environ) for variable in _ADDING_ROOTS}
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(folder / "lock", "w") as lock:
+        make_private_folder(folder)
+        with open(folder / "lock", "w", opener=private) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # Two first starts at once must end with one authority.
             if not (folder / _KEY).exists():
                 _create(folder)
@@ -68,7 +69,13 @@ def _create(folder: Path) -> None:
         title = f"memtap {os.urandom(4).hex()}"
         CertStore.create_store(Path(draft), CONF_BASENAME, KEY_SIZE, "memtap", title)  # pyright: ignore[reportUnknownMemberType]
         for name in (_PARAMETERS, _CERTIFICATE, _KEY):  # The key comes last, as it marks the rest as there.
+            Path(draft, name).chmod(0o600 if name == _KEY else _public_mode(folder))
             Path(draft, name).replace(folder / name)
+
+
+def _public_mode(folder: Path) -> int:
+    """Certificates are no secret. Whoever was let into the folder, such as an agent's own user, may read them."""
+    return 0o600 | (folder.stat().st_mode & 0o011) << 2
 
 
 def _certificate(folder: Path) -> bytes:
@@ -115,6 +122,7 @@ def _save(folder: Path, pem: bytes) -> Path:
     path = folder / f"bundle-{hashlib.sha256(pem).hexdigest()[:12]}.pem"
     if not path.exists():
         draft = path.with_suffix(".draft")
-        draft.write_bytes(pem)
+        write_private(draft, pem)
+        draft.chmod(_public_mode(folder))
         draft.replace(path)
     return path

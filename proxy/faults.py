@@ -110,6 +110,11 @@ def outside_route(route: Route) -> Fault:
     return Fault(400, "outside_route", cause, "Use this address as a base URL, not as a proxy, and with no '..'.")
 
 
+def password_required() -> Fault:
+    cause = "A client of the intercepting port gave no password, or a wrong one."
+    return Fault(407, "password_required", cause, "Write the proxy's address as http://memtap:PASSWORD@HOST:PORT.")
+
+
 def internal_error(error: BaseException | None) -> Fault:
     cause = f"The relay failed on a request ({type(error).__name__})."
     return Fault(500, "internal_error", cause, "This is a bug in memtap; please report it.")

@@ -5,14 +5,16 @@ from __future__ import annotations
 import socket
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..errors import ServeError
+from .admission import Fence, Passwords, is_near
 from .hosts import Host, Watchlist
-from .listeners import Listeners, url_of
+from .listeners import Listeners, is_on_loopback, port_of, url_of
 from .onward import Onward
-from .routes import Route
+from .routes import REPORTS_KEY_VARIABLE, Route
 
 if TYPE_CHECKING:
     from .authority import Authority
@@ -26,10 +28,16 @@ class Interception:
     authority: Authority
     variables: dict[str, str]
     """To lay over an agent's environment."""
+    passwords: Passwords | None = None
+    fence: Fence | None = None
 
 
 def prepare(
-    listeners: Listeners, routes: Sequence[Route], hosts: Sequence[Host], environ: Mapping[str, str]
+    listeners: Listeners,
+    routes: Sequence[Route],
+    hosts: Sequence[Host],
+    environ: Mapping[str, str],
+    password: str | None = None,
 ) -> Interception | None:
     """None when the mode is off."""
     if not listeners.intercept:
@@ -44,6 +52,13 @@ def prepare(
     url = url_of(listeners.intercept)
     relays = [Host.of(url_of(listener)) for listener in listeners.relays]
     onward = Onward(environ, Host.of(url))
+    fence = None
+    if not is_on_loopback(listeners.intercept):
+        _refuse_open_proxy(password, onward)
+        own_ports = {port_of(listener) for listener in (*listeners.relays, listeners.intercept)}
+        fence = Fence([*hosts, *(Host.of(route.upstream) for route in routes)], own_ports)
+    # The command of `run` is given that run's own key in place of the password.
+    passwords = Passwords(filter(None, [password, environ.get(REPORTS_KEY_VARIABLE)])) if password else None
     authority = open_authority(environ)
     # An inherited NO_PROXY=localhost would hide a local store, so the user's list applies on the way out instead.
     direct = ",".join(f"{relay.name}:{relay.port}" for relay in relays if ":" not in relay.name)
@@ -51,4 +66,19 @@ def prepare(
     variables = proxying | {name.lower(): value for name, value in proxying.items()}
     variables |= {"NODE_USE_ENV_PROXY": "1", **authority.variables}
     watchlist = Watchlist(routes, hosts, own=[*relays, Host.of(url)])
-    return Interception(listeners.intercept, watchlist, onward, authority, variables)
+    return Interception(listeners.intercept, watchlist, onward, authority, variables, passwords, fence)
+
+
+def _refuse_open_proxy(password: str | None, onward: Onward) -> None:
+    if not password:
+        raise ServeError(
+            "Off loopback, the intercepting port would be an open proxy. "
+            "Set MEMTAP_INTERCEPT_PASSWORD or MEMTAP_INTERCEPT_PASSWORD_FILE, or do without --intercept-bind."
+        )
+    for proxy in onward.proxies.values():
+        with suppress(OSError, UnicodeError):  # The fence has the last word on a name that is not known yet.
+            if any(is_near(str(found[4][0])) for found in socket.getaddrinfo(*proxy.address)):
+                raise ServeError(
+                    f"Your own proxy, {proxy.upstream}, is on this machine, so other machines could reach this one's "
+                    "ports through it. Unset HTTP_PROXY, HTTPS_PROXY and ALL_PROXY, or do without --intercept-bind."
+                )

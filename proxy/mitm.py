@@ -10,10 +10,12 @@ from __future__ import annotations
 import asyncio
 import logging
 import re
+import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
+from typing import cast
 
 from mitmproxy import http
 from mitmproxy.addons.proxyserver import Proxyserver
@@ -35,16 +37,21 @@ from mitmproxy.proxy.layers.http._events import (
     ErrorCode,
     RequestData,
     RequestEndOfMessage,
+    RequestHeaders,
     RequestProtocolError,
+    ResponseData,
     ResponseEndOfMessage,
+    ResponseHeaders,
     ResponseProtocolError,
 )
 from mitmproxy.proxy.layers.http._hooks import HttpErrorHook, HttpRequestHook
 from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
+from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 from mitmproxy.proxy.tunnel import LayerStack
 
 from ..model import Capture
 from . import faults
+from .admission import FENCED_OFF, Fence, Passwords
 from .interception import Interception
 from .listeners import BACKLOG
 from .mitm_http1 import Http1Client, Http1Server, Interim
@@ -67,11 +74,14 @@ class Interceptor:
         self, interception: Interception, hand_over: Callable[[Capture], None], patcher: Patcher | None = None
     ) -> None:
         self._listener = interception.listener
+        self._passwords = interception.passwords
         self._tap = Tap(interception, hand_over, patcher)
         self._clients: set[_Client] = set()
         # The master never runs, and Proxyserver only declares options: the socket and the signals are memtap's.
         self._master = Master(Options(confdir=str(interception.authority.folder)))
         self._master.addons.add(Proxyserver(), self._tap, _Layers(), tls := TlsConfig())
+        if interception.fence:
+            self._master.addons.add(_Fenced(interception.fence))
         self._master.options.update(
             ssl_verify_upstream_trusted_ca=str(interception.authority.upstream_roots),
             connection_strategy="lazy",  # So that a call to a failing upstream is still seen.
@@ -103,7 +113,7 @@ class Interceptor:
             each.hang_up()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._clients.add(client := _Client(self._master, reader, writer))
+        self._clients.add(client := _Client(self._master, reader, writer, self._passwords))
         try:
             await client.handle_client()
             writer.close()
@@ -114,8 +124,11 @@ class Interceptor:
 
 
 class _Client(Sockets):
-    def __init__(self, master: Master, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(
+        self, master: Master, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, passwords: Passwords | None
+    ) -> None:
         super().__init__(master, reader, writer)
+        self.passwords = passwords
         self.layer = _Http(self.layer.context, HTTPMode.regular)
         self._socket = writer.transport
 
@@ -132,6 +145,28 @@ class _Client(Sockets):
         """mitmproxy's messages can quote a request."""
         if level >= logging.ERROR:
             faults.warn("An intercepted connection failed. This is a bug in memtap; please report it.")
+
+
+class _Fenced:
+    """The addon that keeps every client away from this machine's own ports."""
+
+    def __init__(self, fence: Fence) -> None:
+        self._fence = fence
+
+    async def server_connect(self, data: ServerConnectionHookData) -> None:
+        name, port = data.server.address or ("", 0)
+        try:
+            found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
+        except (OSError, ValueError):
+            return  # Connecting fails next, and says why.
+        if any(self._fence.bars(name, port, str(each[4][0])) for each in found):
+            data.server.error = FENCED_OFF
+
+    def server_connected(self, data: ServerConnectionHookData) -> None:
+        """The name was looked up again to connect, and may have changed its address. Nothing has been sent yet."""
+        address, peer = data.server.address, data.server.peername
+        if not address or not peer or self._fence.bars(*address, peer[0]):
+            sockets_of(data).abort(data.server)
 
 
 class _Layers:
@@ -176,13 +211,33 @@ class _Http(HttpLayer):
 
 
 class _Stream(HttpStream):
-    _answered_early = False
+    _answered_early = _turned_away = False
 
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
         if isinstance(event, Interim):
             yield SendHttp(event, self.context.client)
-        else:
+        elif isinstance(event, RequestHeaders) and not self._is_admitted(event.request):
+            yield from self._ask_for_password(event.request)
+        elif not self._turned_away:
             yield from super()._handle_event(event)
+
+    def _is_admitted(self, request: http.Request) -> bool:
+        """The header goes before anything else sees the request. Calls inside a tunnel were admitted with it."""
+        passwords = cast(_Client, sockets_of(self.context)).passwords
+        if passwords is None or self.mode is not HTTPMode.regular:
+            return True
+        return passwords.admit(request.headers.pop("proxy-authorization", ""))
+
+    def _ask_for_password(self, request: http.Request) -> CommandGenerator[None]:
+        """mitmproxy's own refusal would first hold the whole body in memory."""
+        self._turned_away = True
+        status, fields, body = faults.password_required().respond()
+        fields += [(b"Proxy-Authenticate", b'Basic realm="memtap"'), (b"Connection", b"close")]
+        client = self.context.client
+        yield SendHttp(ResponseHeaders(self.stream_id, http.Response.make(status, body, fields)), client)
+        if request.method != "HEAD":
+            yield SendHttp(ResponseData(self.stream_id, body), client)
+        yield SendHttp(ResponseEndOfMessage(self.stream_id), client)
 
     def handle_connect_regular(self) -> CommandGenerator[None]:
         """Whether to decrypt follows from the address alone. A tunnel is open before its client is told so."""

@@ -27,6 +27,7 @@ from mitmproxy.proxy.layers.http._base import HttpConnection
 from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
 from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
 from mitmproxy.proxy.mode_specs import ProxyMode
+from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from .faults import CONNECT_TIMEOUT
 from .sides import probe_when_silent, reset_on_close
@@ -74,6 +75,10 @@ class Sockets(ProxyConnectionHandler):
         if writer := self._writer(connection):
             with suppress(OSError):
                 reset_on_close(writer.get_extra_info("socket"))
+
+    def abort(self, connection: Connection) -> None:
+        if writer := self._writer(connection):
+            writer.transport.abort()
 
     async def open_connection(self, command: commands.OpenConnection) -> None:
         limit = asyncio.get_running_loop().call_later(CONNECT_TIMEOUT, self._give_up_connecting, command.connection)
@@ -166,7 +171,7 @@ class Sockets(ProxyConnectionHandler):
         return io.writer if io and isinstance(io.writer, asyncio.StreamWriter) and not io.writer.is_closing() else None
 
 
-def sockets_of(context: Context) -> Sockets:
+def sockets_of(context: Context | ServerConnectionHookData) -> Sockets:
     return _by_client[context.client.id]
 
 

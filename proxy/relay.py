@@ -15,7 +15,7 @@ from .messages import Request
 from .passage import Lane, Passage
 from .patching import Patcher
 from .reports import Reports
-from .routes import REPORTS_KEY_VARIABLE, REPORTS_SEGMENT, Route
+from .routes import REPORTS_KEY_VARIABLE, REPORTS_SEGMENT, Route, climbs_out
 from .upstreams import Pool, tls_context
 
 _FIRST_SEGMENT = re.compile(rb"/?([^/?]*)(.*)", re.DOTALL)
@@ -41,6 +41,8 @@ class Relay:
         """The main port, where the path's first segment names the route."""
         segment, target = _FIRST_SEGMENT.findall(request.target)[0]
         if lane := self._lanes.get(name := segment.decode(errors="replace")):
+            if lane.route.base_path and climbs_out(target):
+                return client.refuse(faults.outside_route(lane.route))
             return self._pass(lane, target, client, request)
         if name == REPORTS_SEGMENT:
             return self._reports.receive(target, client, request)
@@ -48,7 +50,12 @@ class Relay:
 
     def at_root(self, route: Route, client: Connection, request: Request) -> Handler:
         """A route's own port."""
-        return self._pass(self._lanes[route.name], request.target, client, request)
+        target = request.target
+        # A whole URL names another host. `*` names the server, which is more than a base path.
+        is_path = target[:1] == b"/" or (target == b"*" and not route.base_path)
+        if not is_path or (route.base_path and climbs_out(target)):
+            return client.refuse(faults.outside_route(route))
+        return self._pass(self._lanes[route.name], target, client, request)
 
 
 def _hold_or_pass(patcher: Patcher, lane: Lane, target: bytes, client: Connection, request: Request) -> Handler:

@@ -21,6 +21,7 @@ _EXAMPLE = "as in llm=https://api.openai.com or store=http://127.0.0.1:8000@9001
 _OWN_PORT = re.compile(r"(.*)@([0-9]+)")
 _ADDRESS_THEN_AT = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+):[0-9]{1,5}@")
 """A mistyped `@PORT`, which a URL parser would take for a user, a password and a host."""
+_MAY_CLIMB = re.compile(rb"[.%]").search
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,24 @@ def merge_routes(base: tuple[Route, ...], added: tuple[Route, ...]) -> tuple[Rou
         if named.setdefault(route.name, route) != route:
             raise InputError(f"The route {route.name!r} is given twice. Give each upstream a name of its own.")
     return (*named.values(), *(route for route in base if route.name not in named))
+
+
+def climbs_out(target: bytes) -> bool:
+    """Whether some server would take it to lie above the path that it is appended to.
+
+    Servers differ in what they decode and split at, so `..` counts however it is spelled, and a step down only if
+    it is one to all of them.
+    """
+    if not _MAY_CLIMB(target):
+        return False
+    depth = 0
+    for segment in target.partition(b"?")[0].split(b"/"):
+        parts = re.split(rb"[/\\]", unquote_to_bytes(unquote_to_bytes(segment)))
+        names = [re.split(rb"[;#?\0]", part)[0].strip() for part in parts]
+        depth += -names.count(b"..") or any(name not in (b"", b".") for name in names)
+        if depth < 0:
+            return True
+    return False
 
 
 def _route(name: str, url: str) -> Route:

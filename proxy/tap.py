@@ -15,6 +15,7 @@ from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from ..model import Capture, Outcome
 from . import faults
+from .admission import FENCED_OFF
 from .call import Call
 from .faults import Fault
 from .hosts import Host, authority_of
@@ -238,6 +239,8 @@ def _unreachable(where: str, error: str) -> Fault:
         fix = "For a private authority, start memtap with SSL_CERT_FILE naming its certificate."
     elif number := re.search(r"\[Errno ([0-9]+)\]", reason):
         reason = os.strerror(int(number[1])).lower()
+    elif FENCED_OFF in reason:
+        reason, fix = FENCED_OFF, "With --intercept-bind, only a route or --intercept-host HOST:PORT opens such a port."
     elif _LOOP in reason:
         reason, fix = _LOOP, "Give it to clients as HTTPS_PROXY, not as a base URL."
     return Fault(502, "upstream_unreachable", f"Cannot reach {where}: {reason}.", fix)

@@ -5,6 +5,7 @@ Journal     the exchanges as they were relayed; the source of truth, changed onl
 Graph       what was derived from them; it can be deleted at any time, and is made again
 Details     how the graph keeps an operation's payload
 Chunks      how both files keep a repeated prompt, history or vector once
+Key         what SQLCipher encrypts every database of a recording with, if one is set
 """
 
 from .graph import Graph

@@ -69,11 +69,13 @@ def driver(encrypted: bool) -> Any:
 
 
 def connect(path: Path, key: bytes | None, access: str = "mode=rw", timeout: float = 0) -> sqlite3.Connection:
+    """An empty key opens a plain file through SQLCipher."""
     uri = f"{path.absolute().as_uri()}?{access}"
     connection = driver(key is not None).connect(uri, uri=True, isolation_level=None, timeout=timeout)
     if key is not None:
         connection.execute("PRAGMA cipher_log_level = NONE")
-        connection.set_key(key)
+        if key:
+            connection.set_key(key)
         connection.execute("PRAGMA temp_store = MEMORY")  # SQLCipher does not encrypt temporary files.
     return connection
 

@@ -1,4 +1,4 @@
-"""One SQLite file: opening it with the key if one is set, transactions, and SQLite's errors in words a user can act on."""
+"""One SQLite file: opening it, with the key if one is set; transactions; errors in words a user can act on."""
 
 from __future__ import annotations
 
@@ -31,13 +31,15 @@ _ADVICE = {
 
 class Database:
     def __init__(self, path: Path, *, create: bool) -> None:
-        self.path = path
         key = cipher.unlock(path, cipher.Key.named_by())
-        self.encrypted = key is not None
-        self._failure: type[sqlite3.Error] = cipher.driver(self.encrypted).Error
-        """SQLCipher's errors are no kin of `sqlite3`'s."""
         if create:
             create_private(path)
+        self._open(path, key)
+
+    def _open(self, path: Path, key: bytes | None) -> None:
+        self.path, self.encrypted = path, bool(key)
+        self._failure: type[sqlite3.Error] = cipher.driver(key is not None).Error
+        """SQLCipher's errors are no kin of `sqlite3`'s."""
         try:
             self._connection = cipher.connect(path, key, timeout=LOCK_WAIT_SECONDS)
         except self._failure as error:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..errors import StoreError
+from ..files import write_private
 from .database import Database
 
 Extension = Literal["mapping", "plugin"]
@@ -35,7 +36,7 @@ class MappingFolder:
         draft = self.path / f".{name}.{os.getpid()}"
         try:
             self.path.mkdir(mode=0o700, exist_ok=True)
-            draft.write_text(text, "utf-8")
+            write_private(draft, text.encode())
             draft.replace(self.path / f"{name}.toml")
         except OSError as problem:
             raise StoreError(f"Cannot save the mapping in {self.path}: {problem.strerror}.") from None

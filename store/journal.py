@@ -61,6 +61,7 @@ class Journal:
         self._packer: Packer | None = None
         self._erasures = 0
         self.path = db.path
+        self.encrypted = db.encrypted
         self.feedback = Feedbacks(db)
         self.id: str = db.value("SELECT id FROM recording")
         self.omissions = Omissions(db, self.id)

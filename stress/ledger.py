@@ -15,6 +15,7 @@ from typing import BinaryIO
 import msgspec
 
 from ..errors import InputError
+from ..files import private
 from ..model import Micros, Value
 from .systems import Choice
 from .tasks import Group
@@ -228,7 +229,7 @@ class Ledger:
         """The systems in `restart` lose their results, unless the settings are refused even so."""
         try:
             self.folder.mkdir(mode=0o700, exist_ok=True)
-            file = self._path.open("ab", buffering=0)
+            file = open(self._path, "ab", buffering=0, opener=private)  # noqa: SIM115
         except OSError as error:
             raise InputError(f"Cannot write in {self.folder}: {error.strerror}. Give another --db.") from None
         with file:

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from ..cli.sidecar import serving as proxy
 from ..demo.loopback import serving
 from ..demo.openai_server import OpenAIServer, Reply
+from ..files import make_private_folder
 from ..model import END_OF_TIME, Change, Micros, Operation, now
 from ..proxy.hook.channel import Channel, notice
 from ..proxy.routes import REPORTS_KEY_VARIABLE, REPORTS_SEGMENT
@@ -112,7 +113,8 @@ def _proxied(plan: Plan, ledger: Ledger, notify: Callable[[str], None]) -> Gener
         arguments += [f"--route={name}={url}" for name, url in routes.items()]
         key = secrets.token_urlsafe(16)
         # A user's settings for `serve`, such as a patch or a fixed port, are for their agent.
-        unset = dict.fromkeys(("MEMTAP_CONFIG", "MEMTAP_ROUTES", "MEMTAP_INTERCEPT_PORT", "MEMTAP_PATCH"), "")
+        theirs = "CONFIG ROUTES INTERCEPT_PORT PATCH TLS_CERT TLS_KEY UI_HOST MODE MAX_AGE MAX_SIZE SAMPLE KINDS"
+        unset = {f"MEMTAP_{name}": "" for name in theirs.split()}
         url = stack.enter_context(proxy(arguments, {**unset, REPORTS_KEY_VARIABLE: key})).url
         reports = f"{url}/{REPORTS_SEGMENT}/{key}"
         Channel().send_once(reports, notice("/launched", {"command": "stress", "hook": True, "intercept": False}))
@@ -216,7 +218,7 @@ class _Lane:
 
     def _open(self, name: str) -> Returned:
         folder = self._ledger.stores / name
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private_folder(folder)
         return self._ask(Open(self._system, name, str(folder), self._llm, self._embedder, self._target))
 
     def _leave(self, opened: Returned) -> None:

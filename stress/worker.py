@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from ..errors import MemtapError
+from ..files import private
 from ..proxy import hook, variables
 from ..text import shorten
 from .child import Call, Open, Returned
@@ -61,7 +62,7 @@ class Worker:
     def __init__(self, name: str, variables: Mapping[str, str], log: Path, lock: int, patience: float) -> None:
         self._name, self._log, self._patience = name, log, patience
         (their_input, requests), (replies, their_output) = os.pipe(), os.pipe()
-        with log.open("ab") as output:
+        with open(log, "ab", opener=private) as output:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-c", _MAIN, str(their_input), str(their_output)],
                 env=variables,
@@ -70,6 +71,7 @@ class Worker:
                 stderr=output,
                 pass_fds=(their_input, their_output, lock),
                 start_new_session=True,
+                umask=0o077,
             )
         os.close(their_input)
         os.close(their_output)
