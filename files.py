@@ -1,4 +1,4 @@
-"""Text files as editors and spreadsheets save them, files that appear whole, and how to tell a database."""
+"""Text files as editors and spreadsheets save them, private files that appear whole, and how to tell a database."""
 
 from __future__ import annotations
 
@@ -31,8 +31,25 @@ def with_line_feeds(text: str) -> str:
     return re.sub(r"\r\n?", "\n", text).removesuffix("\x1a")
 
 
+def private(path: str, flags: int) -> int:
+    """An `opener` for `open`: a file that it creates is its owner's alone."""
+    return os.open(path, flags, 0o600)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    with open(path, "wb", opener=private) as file:
+        file.write(data)
+
+
+def make_private_folder(path: Path) -> None:
+    """With any parents that are missing, which `mkdir` would leave open to all."""
+    for folder in (*reversed(path.parents), path):
+        if not folder.is_dir():
+            folder.mkdir(mode=0o700, exist_ok=True)
+
+
 @contextmanager
-def replacing(path: Path, mode: int) -> Generator[BinaryIO]:
+def replacing(path: Path) -> Generator[BinaryIO]:
     """A link is followed. A pipe or a device cannot be replaced, so it is written as it is. Raises OSError."""
     if os.path.exists(path) and not os.path.isfile(path):
         with path.open("wb") as stream:
@@ -40,12 +57,11 @@ def replacing(path: Path, mode: int) -> Generator[BinaryIO]:
         return
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".memtap-{os.urandom(6).hex()}.part")
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     try:
-        with open(descriptor, "wb") as file:
+        with open(draft, "xb", opener=private) as file:
             yield file
             file.flush()
-            os.fsync(descriptor)
+            os.fsync(file.fileno())
         os.replace(draft, target)
     except BaseException:
         with suppress(OSError):

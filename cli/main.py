@@ -36,6 +36,7 @@ _COMMANDS = {
     "status": "upkeep",
     "prune": "prune",
     "rebuild": "upkeep",
+    "encrypt": "encrypt",
     "mapping": "mapping",
     "token": "token",
 }

@@ -136,7 +136,7 @@ def _write(text: str, path: str | os.PathLike[str]) -> None:
         raise InputError(f"Cannot write the patch {path}: its text is not valid Unicode.") from None
     parse_patch(data, str(path))
     try:
-        with replacing(Path(path), 0o666) as file:  # A proxy that runs as another user may have to read it.
+        with replacing(Path(path)) as file:
             file.write(data)
     except OSError as problem:
         raise InputError(f"Cannot write the patch {path}: {problem.strerror}. Choose another place.") from None
