@@ -35,6 +35,7 @@ _COMMANDS = {
     "status": "upkeep",
     "rebuild": "upkeep",
     "mapping": "mapping",
+    "forget": "forget",
 }
 """Each command's module, in the order of the help page."""
 _PIPE_CLOSED = 141

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -39,6 +39,19 @@ class Feedbacks:
             [] if operations is None else [as_json(operations)],
         )
         return {row[0]: _feedback(row) for row in rows}
+
+    def all(self) -> list[tuple[int, Feedback]]:
+        """With their numbers, and those too that are no longer in force."""
+        return [(row[0], _feedback(row[1:])) for row in self._db.rows(f"SELECT n, {_COLUMNS} FROM feedback ORDER BY n")]
+
+    def revise(self, revised: Mapping[int, Feedback | None]) -> None:
+        """For `forget` alone. None deletes the row."""
+        with self._db.writing(wait=60):
+            for n, feedback in revised.items():
+                self._db.run("DELETE FROM feedback WHERE n = ?", [n])
+                if feedback:
+                    row = (n, *msgspec.structs.astuple(feedback))
+                    self._db.run(f"INSERT INTO feedback (n, {_COLUMNS}) VALUES ({marks(row)})", row)
 
 
 def _feedback(row: Row) -> Feedback:

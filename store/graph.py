@@ -18,6 +18,7 @@ from .journal import Journal, Narrowing
 from .links import Links
 from .memories import Memories
 from .operations import Operations
+from .ownership import Ownership
 from .statements import Statements
 from .survey import Survey
 from .sweep import Sweep
@@ -48,6 +49,7 @@ class Graph:
         self.answers = Answers(db)
         self.links = Links(db)
         self.memories = Memories(db)
+        self.ownership = Ownership(db)
         self.timelines = Timelines(db)
         self.statements = Statements(db)
         self.extensions = Extensions(db, journal.path)

@@ -43,6 +43,13 @@ class Replies:
             with self._opened() as db, db.writing():
                 db.run_many("DELETE FROM replies WHERE key = ?", [[key] for key in keys])
 
+    def clear(self) -> None:
+        """A key does not tell whose request it stands for, so forgetting anybody takes all."""
+        if self.path.exists():
+            with self._opened() as db:
+                db.run("DELETE FROM replies")
+                db.run("VACUUM")
+
     def close(self) -> None:
         """Nothing stays open between two uses."""
 

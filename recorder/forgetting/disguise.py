@@ -1,0 +1,167 @@
+"""Meaningless words in place of a leak's.
+
+A word has one stand-in throughout, so a hit still stands in its prompt and an answer still follows it. The key from
+which the stand-ins are made is random and is never kept, so guessing a word confirms nothing.
+
+A leak has a reach: the user whose call it entered, ANYBODY if that is not known, or one exchange if it went no
+further. Within its reach three things are replaced:
+
+a window   of the leaked text, or of what a model made of it: the telling words in it
+a value    of a leaked record's metadata, where it is a whole string
+a term     that nobody but them had used until then, wherever it stands in prose
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import secrets
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from ...text import WORD, fold, term, words
+from ..redaction.leaves import Edit, edited
+from .words import WINDOW, Run, Words, is_telling, telling_terms, windows
+
+ANYBODY = ""
+
+_MACHINE_WORD = re.compile(r"[a-z0-9_.:/@+-]*|[0-9T:.+Z-]{19,}|ADD|UPDATE|DELETE|NONE|PENDING|SUCCEEDED|FAILED")
+"""A whole string of this form is a protocol's: a role, a model, an id or a time."""
+_CONSONANTS, _VOWELS, _LAST = "bdfgjkmnprtvz", "aiou", "bkpqvxz"
+"""No English suffix ends in one of the last, so stemming leaves a stand-in alone."""
+_HAN = range(0x3400, 0x4DB5)
+"""Rare characters. In a script without spaces, letters would run together into one word."""
+_REMEMBERED = 20_000
+
+
+class Audience(NamedTuple):
+    """Whom a call is for."""
+
+    users: frozenset[str]
+    """Empty if that is not known."""
+    exchange: str
+
+
+class Disguise:
+    def __init__(self, theirs: Words) -> None:
+        self._theirs, self._key = theirs, secrets.token_bytes(32)
+        self.seen = set(theirs.common_terms)
+        """Their terms that the calls which stay have had so far, other than by a leak."""
+        self._windows: defaultdict[Run, dict[str, frozenset[str]]] = defaultdict(dict)
+        """The terms to replace in each, by reach. A text of one word counts only as a line of its own."""
+        self._sizes: set[int] = set()
+        self._values: defaultdict[str, set[str]] = defaultdict(set)
+        self._terms: defaultdict[str, set[str]] = defaultdict(set)
+        self._users: set[str] = set()
+        self._exchanges: set[str] = set()
+        self._untouched: set[int] = set()
+        """Hashes of the texts that hold nothing of any leak so far."""
+        self._added: set[tuple[str, str]] = set()
+
+    def reach_of(self, audience: Audience, *, onward: bool) -> set[str]:
+        if not onward:
+            self._exchanges.add(audience.exchange)
+            return {audience.exchange}
+        self._users |= (reach := set(audience.users or [ANYBODY]))
+        return reach
+
+    def add(self, text: str, reach: Collection[str]) -> None:
+        """A text of theirs."""
+        if new := [each for each in reach if (text, each) not in self._added]:
+            self._added.update((text, each) for each in new)
+            run = words(text)
+            unshared = [each for each in windows(run, min(WINDOW, len(run))) if each not in self._theirs.shared]
+            self._add_windows(unshared, telling_terms(run), new)
+            self._add_terms(run, new)
+
+    def add_value(self, value: str, reach: Collection[str]) -> None:
+        if not self._values[value].issuperset(reach):
+            self._values[value].update(reach)
+            self._add_terms(words(value), reach)
+
+    def follow(self, given: Iterable[str], made: Iterable[str], audience: Audience) -> None:
+        """A word of what a model made is the leak's if nothing else that it was given has the word."""
+        leaked, others = set[str](), set[str]()
+        for text in given:
+            edits = self.edits(text, audience)
+            leaked |= telling_terms([fold(text[start:end]) for start, end, _ in edits])
+            others |= telling_terms(words(edited(text, edits)))
+        for run in map(words, made) if leaked - others else ():
+            reach = self.reach_of(audience, onward=True)
+            self._add_windows(windows(run, min(WINDOW, len(run))), leaked - others, reach)
+
+    def may_touch(self, audience: Audience) -> bool:
+        reached = not self._users.isdisjoint([ANYBODY, *audience.users]) if audience.users else bool(self._users)
+        return reached or audience.exchange in self._exchanges
+
+    def edits(self, text: str, audience: Audience, *, is_prose: bool = False) -> list[Edit]:
+        if hash(text) in self._untouched and not is_prose:
+            return []
+        is_value = any(self._reaches(each, audience) for each in self._values.get(text, ()))
+        if not (is_value or is_prose) and _MACHINE_WORD.fullmatch(text):
+            return []
+        run = words(text)
+        rare = {word for word in set(run) if term(word) in self._terms}
+        if not (is_value or rare or any(self._windows.keys() & windows(run, size) for size in self._sizes)):
+            if text not in self._values and len(self._untouched) < _REMEMBERED:
+                self._untouched.add(hash(text))
+            return []
+        found = list(WORD.finditer(text))
+        run = [fold(word[0]) for word in found]
+        rare = {word for word in rare if any(self._reaches(each, audience) for each in self._terms[term(word)])}
+        places = {place for place, word in enumerate(run) if is_value or word in rare}
+        places.update(self._in_windows(text, found, run, audience))
+        return [(*found[n].span(), self._stand_in(found[n][0], run[n])) for n in sorted(places) if is_telling(run[n])]
+
+    def _in_windows(self, text: str, found: list[re.Match[str]], run: list[str], audience: Audience) -> Iterator[int]:
+        for size in self._sizes:
+            for start, window in enumerate(windows(run, size)):
+                if window in self._windows and (size > 1 or _stands_alone(text, *found[start].span())):
+                    terms = self._terms_of(window, audience)
+                    yield from (start + place for place, word in enumerate(window) if term(word) in terms)
+
+    def _terms_of(self, window: Run, audience: Audience) -> set[str]:
+        found: set[str] = set()
+        for reach, terms in self._windows[window].items():
+            if self._reaches(reach, audience):
+                # A leak into an unknown user's call is a poor reason to take from anybody what they said themselves.
+                own = (self._theirs.said_by.get(user, ()) for user in audience.users if reach == ANYBODY)
+                found |= terms.difference(*own)
+        return found
+
+    def _reaches(self, reach: str, audience: Audience) -> bool:
+        if reach in self._exchanges:
+            return reach == audience.exchange
+        return reach == ANYBODY or reach in audience.users or not audience.users
+
+    def _add_windows(self, found: Iterable[Run], terms: set[str], reach: Collection[str]) -> None:
+        for window in found:
+            if replaced := frozenset(telling_terms(window) & terms):
+                self._sizes.add(len(window))
+                for each in reach:
+                    self._windows[window][each] = replaced | self._windows[window].get(each, frozenset())
+                self._untouched.clear()
+
+    def _add_terms(self, run: list[str], reach: Collection[str]) -> None:
+        for each in telling_terms(run) & self._theirs.terms:
+            if each in self._terms or (each not in self.seen and not (each.isdigit() and len(each) < WINDOW)):
+                self._terms[each].update(reach)
+        self._untouched.clear()
+
+    def _stand_in(self, spelled: str, word: str) -> str:
+        noise = hashlib.blake2b(term(word).encode(errors="replace"), key=self._key).digest()
+        if len(word) == 1 and not word.isascii() and len(words(word * 2)) == 2:
+            return chr(_HAN[int.from_bytes(noise[:4]) % len(_HAN)])
+        if word.isdigit():
+            digits = "".join(str(1 + byte % 9) for byte in noise[: len(word)])
+            return digits if digits != word else str(int(digits) + 1)
+        alphabets = (_CONSONANTS, _VOWELS) * 3 + (_LAST,)
+        made = "".join(letters[byte % len(letters)] for letters, byte in zip(alphabets, noise, strict=False))
+        return made.capitalize() if spelled[0].isupper() else made
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    """On its line, but for a label such as `assistant:`."""
+    before, after = text[:start].rpartition("\n")[2], text[end:].partition("\n")[0]
+    return not words(after) and not words(before.rpartition(":")[2])
