@@ -40,6 +40,7 @@ from .model import (
 )
 from .recorder.derive import catch_up
 from .recorder.extensions import Plugin, plugins
+from .recorder.redaction.queries import Queries
 
 __all__ = [
     "Act",
@@ -110,7 +111,8 @@ class Recording:
         if kind not in (None, *get_args(Kind)):
             raise InputError(f"There is no kind {kind!r}. The kinds are {', '.join(get_args(Kind))}.")
         with (graph := self._graph()).snapshot():
-            found = graph.operations.newest(kinds=[kind] if kind else [], scope=Scope(user, agent, session))
+            scope = Scope(*(name and Queries(graph).id(name) for name in (user, agent, session)))
+            found = graph.operations.newest(kinds=[kind] if kind else [], scope=scope)
             return list(islice(found, limit))
 
     def operation(self, name: str) -> Operation:
@@ -121,7 +123,7 @@ class Recording:
     def beliefs(self, user: str) -> list[Version]:
         """The user's live memories, oldest first."""
         with (graph := self._graph()).snapshot():
-            return graph.memories.live(END_OF_TIME - 1, user=user)
+            return graph.memories.live(END_OF_TIME - 1, user=Queries(graph).id(user))
 
     def explain(
         self,
@@ -138,7 +140,10 @@ class Recording:
             raise InputError("Give the answer or its question, not both.")
         name = answer.id if isinstance(answer, Operation) else answer
         with (graph := self._graph()).snapshot():
-            found = find_answer(graph, name, question=question, user=user)
+            user = user and Queries(graph).id(user)
+            found = find_answer(graph, name, question=question and Queries(graph, user).text(question), user=user)
+            queries = Queries(graph, user or found.scope.user)
+            expected, evidence, claim = (text and queries.text(text) for text in (expected, evidence, claim))
             return attribution.explain(graph, found, expected=expected, evidence=evidence, claim=claim, user=user)
 
     def _graph(self) -> store.Graph:

@@ -12,6 +12,7 @@ from ..attribution import shapes, walk
 from ..attribution.lookup import find_moment, find_operation
 from ..errors import NotFoundError
 from ..model import END_OF_TIME, Kind, Scope
+from ..recorder.redaction.queries import Queries
 from ..store import Graph
 from .output import json_option, print_json
 from .session import open_recording
@@ -46,8 +47,9 @@ def ops(
     with open_recording(settings.db) as recording:
         graph = recording.graph
         start = find_moment(graph, since) if since else 0
-        found = graph.operations.newest(kinds=kinds, scope=Scope(user, agent, session), since=start)
-        if grep:
+        scope = Scope(*(name and Queries(graph).id(name) for name in (user, agent, session)))
+        found = graph.operations.newest(kinds=kinds, scope=scope, since=start)
+        if grep := grep and Queries(graph, scope.user).text(grep):
             found = (o for o in found if any(grep.casefold() in text.casefold() for text in shapes.texts(o)))
         operations = list(islice(found, min(limit, sys.maxsize) or None))
         more = next(found, None) is not None
@@ -133,6 +135,7 @@ def beliefs(settings: Settings, user: str, at: str | None, as_json: bool) -> Non
     """List a user's live memories, now or at an earlier moment."""
     with open_recording(settings.db) as recording:
         graph = recording.graph
+        user = Queries(graph).id(user)
         versions = graph.memories.live(find_moment(graph, at) if at else END_OF_TIME - 1, user=user)
         if not versions and next(graph.operations.newest(scope=Scope(user)), None) is None:
             known = ", ".join(map(repr, graph.operations.users(_USERS_NAMED)))

@@ -11,6 +11,7 @@ from ..attribution import checks
 from ..attribution.lookup import find_moment
 from ..errors import InputError
 from ..model import SECOND, Micros
+from ..recorder.redaction.queries import Queries
 from ..store import Recording
 from .output import json_option, print_json, printable
 from .session import open_recording
@@ -34,6 +35,7 @@ def check(settings: Settings, since: str | None, user: str | None, rules: tuple[
     """
     chosen = {_rule_id(name) for listed in rules for name in re.split(r"\s*,\s*", listed.strip())}
     with open_recording(settings.db) as recording:
+        user = user and Queries(recording.graph).id(user)
         start = find_moment(recording.graph, since) if since else 0
         findings, unfinished = _find(recording, chosen, start, user)
     if unfinished:

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from ..attribution.sightlines import Diagnosis, Hook, diagnose
 from ..recorder.extensions import broken_plugins
+from ..recorder.redaction.schemes import summary
 from .output import json_option, print_json
 from .render import console, grid, indented, safe, section
 from .session import open_recording
@@ -23,9 +24,12 @@ def doctor(settings: Settings, as_json: bool) -> None:
     """Show what is seen of each backend, and fix what is not."""
     with open_recording(settings.db) as recording:
         found = diagnose(recording, broken_plugins())
+        redaction = summary(recording.journal.redactions.all())
     if as_json:
-        print_json(msgspec.to_builtins(found))
+        print_json(msgspec.to_builtins(found) | ({"redaction": msgspec.to_builtins(redaction)} if redaction else {}))
         return
+    if redaction:
+        console.print(Text.assemble(("Redact ", "bold"), str(redaction)))
     _print_seen(found)
     for spot in found.blind_spots:
         console.print()

@@ -12,7 +12,17 @@ from .cases import Case
 from .output import json_option, print_json
 from .session import open_recording
 from .settings import Settings
-from .verdicts import Batch, explain_case, explain_cases, finish, gather_cases, judge_usage, open_judge, with_judge
+from .verdicts import (
+    Batch,
+    explain_case,
+    explain_cases,
+    finish,
+    gather_cases,
+    judge_usage,
+    open_judge,
+    recorded_case,
+    with_judge,
+)
 
 
 @click.command()
@@ -38,7 +48,7 @@ def explain(settings: Settings, cases: str | None, as_json: bool, **flags: str |
         raise InputError("With --cases, each row names its own answer and what was expected. Leave out the rest.")
     with open_recording(settings.db) as recording, open_judge(settings) as judge:
         if cases is None:
-            _report_one(explain_case(recording.graph, case, judge), judge, as_json)
+            _report_one(explain_case(recording.graph, recorded_case(recording.graph, case), judge), judge, as_json)
         else:
             _report_many(explain_cases(recording.graph, gather_cases(recording, cases), judge, user=case.user), as_json)
 

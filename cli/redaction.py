@@ -24,7 +24,11 @@ def redaction_options(command: Command) -> Command:
         help=f"Store pseudonyms for personal data: all, or some of {', '.join(_ALL)}. `names` needs Presidio.",
     )
     patterns = click.option(
-        "--redact-pattern", "redact_patterns", metavar="NAME=REGEX", multiple=True, help="Redact this too. May be repeated."
+        "--redact-pattern",
+        "redact_patterns",
+        metavar="NAME=REGEX",
+        multiple=True,
+        help="Redact this too. May be repeated.",
     )
     return detectors(patterns(command))
 

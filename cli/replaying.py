@@ -23,13 +23,14 @@ from ..attribution.replay.requests import caveats
 from ..attribution.replay.shapes import Shape, ablation_shape, plan_shape, trials_shape
 from ..errors import InputError, MemtapError
 from ..patches import read_patch
+from ..recorder.redaction.queries import Queries
 from ..store import Recording
 from . import replay_views as views
 from .cases import BadRow, Case
 from .output import print_json
 from .session import progress_bar
 from .spending import Spending
-from .verdicts import Batch, explain_case, explain_cases, gather_cases, print_problems
+from .verdicts import Batch, explain_case, explain_cases, gather_cases, print_problems, recorded_case
 
 if TYPE_CHECKING:
     from .replay import Wishes
@@ -48,6 +49,7 @@ class Replay:
 
     def one(self, case: Case) -> None:
         graph, wishes = self.recording.graph, self.wishes
+        case = recorded_case(graph, case)
         if case.operation is None:
             operation = find_answer(graph, question=case.question, user=case.user)
         else:
@@ -81,8 +83,10 @@ class Replay:
             if not (lost := lost_facts(verdict)):
                 raise InputError(f"The verdict is {verdict.stage}, and found no lost fact. Give one with --restore.")
         patch = None if wishes.patch is None else read_patch(wishes.patch)
-        restore = (*lost, *wishes.restore)
-        return Changes(restore, wishes.remove, wishes.prompt, patch, wishes.temperature, wishes.max_tokens)
+        recorded = Queries(self.recording.graph, case.user).text
+        restore = (*lost, *map(recorded, wishes.restore))
+        remove = tuple(recorded(what) if " " in what else what for what in wishes.remove)  # An id has no spaces.
+        return Changes(restore, remove, wishes.prompt, patch, wishes.temperature, wishes.max_tokens)
 
     def _send(self, plan: Plan) -> None:
         cost = plan.cost(self.endpoint)
@@ -114,6 +118,8 @@ class Replay:
     def _agree(self, cost: Cost, *prompts: Prompt) -> bool:
         for caveat in dict.fromkeys(caveat for prompt in prompts for caveat in caveats(prompt.as_recorded)):
             click.echo(caveat, err=True)
+        if self.recording.journal.redactions.all():
+            click.echo("This recording is redacted: the model gets pseudonyms, and no images or files.", err=True)
         return self.spending.agree(cost, self.endpoint)
 
     def _print_json(self, shape: Shape, cost: Cost) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import shlex
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ import click
 from ..errors import InputError
 from ..proxy.routes import Route
 from .policy import policy_of, retention_options
+from .redaction import redaction_options
 from .settings import Settings, with_settings
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
 )
 @click.option("--patch", metavar="FILE", help="Change the requests that this patch names, on their way.")
 @click.option("--grace", metavar="SECONDS", help=f"Time for open calls on a stop.  [default: {Settings.grace:g}]")
+@redaction_options
 @retention_options
 @click.option("--kinds", metavar="KINDS", help="Record only these kinds of operation, separated by commas.")
 @click.option("--check-every", metavar="AGE", help="Run `check` this often, and log its findings.")
@@ -61,6 +64,7 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     from ..proxy.ui_process import UiProcess
     from ..recorder.keeper import keeping
     from ..recorder.processes import command, log_to_stderr
+    from ..recorder.redaction import schemes
     from ..store import Recording
     from ..web import options
     from . import patching
@@ -72,12 +76,15 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     patch, policy = patching.load(settings), policy_of(settings)
     settings.hand_down()
     policy.hand_down()
+    schemes.check_usable(policy.redaction)
     with listen(settings.host, settings.port, settings.ui_port, settings.routes, settings.intercept_port) as listeners:
         interception = prepare(listeners, settings.routes, settings.intercept_hosts, os.environ)
         # Opened here first, so that a bad database is one message and not a recorder that fails to start.
-        with Recording.open(settings.db, create=True):
-            pass
+        with Recording.open(settings.db, create=True) as recording:
+            mixed = schemes.declare(recording.journal, policy.redaction)
         log_to_stderr()
+        if mixed:
+            logging.getLogger("memtap").warning("%s", mixed)
         if patch:
             patching.announce(patch)
         greeting = (

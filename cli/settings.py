@@ -20,7 +20,7 @@ from ..model import Kind, Micros
 from ..proxy.hosts import Host, parse_host
 from ..proxy.routes import DEFAULT_ROUTES, MAX_PORT, Route, merge_routes, parse_route
 from ..recorder.policy import Kept
-from . import quantities
+from . import quantities, redaction
 from .files import decode
 
 Result = TypeVar("Result")
@@ -123,6 +123,8 @@ def _assign(settings: Settings, key: str, value: object, source: str) -> Setting
             read = merge_routes(settings.routes, read)
         elif key == "intercept_hosts":
             read = settings.intercept_hosts + read
+        elif key == "redact_patterns":
+            read = tuple(dict(settings.redact_patterns + read).items())
         return replace(settings, **{key: read})
     except InputError as problem:
         raise InputError(f"{source}: {problem}") from None
@@ -256,6 +258,8 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "patch": _path,
     "log_format": _one_of("text", "json"),
     # Privacy
+    "redact": redaction.read_detectors,
+    "redact_patterns": redaction.read_patterns,
     "redaction_key_file": _path,
     # Encryption
     "encryption_key_file": _path,

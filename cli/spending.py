@@ -71,6 +71,7 @@ class Spending:
     def connect(self, recording: Path, purpose: str, key_variable: str | None = None) -> Generator[Endpoint]:
         """Nothing is sent yet. At the end, however that comes, what was spent is told."""
         from ..attribution.replay.endpoint import KEY_VARIABLE, Endpoint
+        from ..recorder.redaction.replies import reply_filter
 
         if not self.endpoint:
             raise InputError(
@@ -82,7 +83,7 @@ class Spending:
         with Endpoint(
             self.endpoint,
             model=self.model,
-            replies=Replies(recording),
+            replies=Replies(recording, reply_filter(recording)),
             key_variable=key_variable or KEY_VARIABLE,
             timeout=self.timeout,
             jobs=self.jobs,

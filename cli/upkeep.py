@@ -8,7 +8,8 @@ import click
 import msgspec
 
 from ..recorder import derive
-from ..store import Recording, Status
+from ..recorder.redaction.schemes import summary
+from ..store import Recording
 from .output import json_option, print_json
 from .session import progress_bar
 from .settings import Settings, with_settings
@@ -28,7 +29,7 @@ def status(settings: Settings, wait: bool, as_json: bool) -> None:
             _let_the_journal_settle(recording)
             with progress_bar("Deriving", recording.pending()) as advance:
                 derive.catch_up(recording, progress=advance)
-        _report(recording.status(), as_json)
+        _report(recording, as_json)
 
 
 def _let_the_journal_settle(recording: Recording) -> None:
@@ -51,12 +52,15 @@ def rebuild(settings: Settings, as_json: bool) -> None:
     with Recording.open(settings.db) as recording:
         with progress_bar("Rebuilding", recording.journal.count()) as advance:
             derive.rebuild(recording, progress=advance)
-        _report(recording.status(), as_json)
+        _report(recording, as_json)
 
 
-def _report(status: Status, as_json: bool) -> None:
+def _report(recording: Recording, as_json: bool) -> None:
+    status, redaction = recording.status(), summary(recording.journal.redactions.all())
     if as_json:
-        print_json(msgspec.structs.asdict(status))
+        print_json(
+            msgspec.structs.asdict(status) | ({"redaction": msgspec.to_builtins(redaction)} if redaction else {})
+        )
         return
     rows = (
         (status.exchanges, "exchanges in the journal"),
@@ -70,3 +74,5 @@ def _report(status: Status, as_json: bool) -> None:
     width = len(f"{max(count for count, _ in rows):,}")
     for count, label in rows:
         click.echo(f"{count:>{width},}  {label}")
+    if redaction:
+        click.echo(f"Redacted: {redaction}")

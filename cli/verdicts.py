@@ -18,8 +18,10 @@ import click
 
 from ..attribution import explain, find_answer
 from ..attribution.judges import JUDGES, Judge, make_judge
+from ..attribution.lookup import find_operation
 from ..errors import InputError, MemtapError, NotFoundError
 from ..model import Verdict
+from ..recorder.redaction.queries import Queries
 from ..store import Graph, Recording, Rulings
 from .cases import BadRow, Case, read_cases
 from .output import printable
@@ -120,6 +122,21 @@ def gather_cases(recording: Recording, file: str | None) -> Cases:
     return Cases(rows)
 
 
+def recorded_case(graph: Graph, case: Case) -> Case:
+    """With the pseudonyms that a redacted recording has for its values."""
+    if not (queries := Queries(graph)).is_redacted:
+        return case
+    user = case.user and queries.id(case.user)
+    question = case.question and Queries(graph, user).text(case.question)
+    queries = Queries(graph, user or _user_of(graph, case.operation, question))
+    expected, evidence, claim = (text and queries.text(text) for text in (case.expected, case.evidence, case.claim))
+    return case._replace(user=user, question=question, expected=expected, evidence=evidence, claim=claim)
+
+
+def _user_of(graph: Graph, operation: str | None, question: str | None) -> str | None:
+    return (find_operation(graph, operation) if operation else find_answer(graph, question=question)).scope.user
+
+
 def explain_case(graph: Graph, case: Case, judge: Judge) -> Verdict:
     answer = find_answer(graph, case.operation, question=case.question, user=case.user)
     return explain(
@@ -132,6 +149,7 @@ def explain_cases(graph: Graph, cases: Cases, judge: Judge, *, user: str | None 
 
     `user` stands for the rows that name none.
     """
+    user = user and Queries(graph).id(user)
     explained: list[Explained] = []
     bad: list[BadRow] = []
     with progress_bar("Explaining", len(cases.rows)) as advance:
@@ -141,6 +159,8 @@ def explain_cases(graph: Graph, cases: Cases, judge: Judge, *, user: str | None 
                     bad.append(row)
                 else:
                     case = row._replace(user=row.user or user)
+                    # A flag was redacted when it was stored.
+                    case = recorded_case(graph, case) if cases.file else case
                     explained.append(Explained(case, explain_case(graph, case, judge)))
             except (InputError, NotFoundError) as error:
                 bad.append(BadRow(row.line, str(error)))

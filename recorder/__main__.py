@@ -6,12 +6,13 @@ import gc
 import logging
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from ..errors import MemtapError, StoreError
-from ..model import Gap, now
+from ..model import Exchange, Gap, now
 from ..store import Journal, spelled
 from . import gauges
 from .deriver import Deriver, derive_while_recording
@@ -20,6 +21,8 @@ from .journalling import Scribe, when_unlocked
 from .keeper import keep_while_recording
 from .policy import inherited_policy
 from .processes import command, log_to_stderr
+from .redaction.pseudonyms import Key
+from .redaction.schemes import declare
 from .signs import compile_signs
 
 log = logging.getLogger("memtap")
@@ -38,17 +41,34 @@ def _begin(db: Path, run: ExitStack) -> tuple[Journal, Deriver]:
     deriver = Deriver(command("derive", db))
     run.callback(deriver.stop)
     journal = run.enter_context(when_unlocked(lambda: Journal.open(db, create=True)))
+    when_unlocked(lambda: declare(journal, inherited_policy().redaction))
     when_unlocked(lambda: run.enter_context(journal.recording_run(inherited_policy().kinds)))
     deriver.keep_running()
     return journal, deriver
+
+
+def _redacting() -> Callable[[Exchange], Exchange] | None:
+    if (redaction := inherited_policy().redaction) is None:
+        return None
+    from .redaction.redactor import Redactor
+
+    redactor = Redactor(redaction, Key.required())
+
+    def redact(exchange: Exchange) -> Exchange:
+        # Finding names is slow enough for a batch of ordinary calls to pass the limit, so each gets its own.
+        signal.setitimer(signal.ITIMER_PROF, MAX_BATCH_CPU_SECONDS)
+        return redactor.exchange(exchange)
+
+    return redact
 
 
 def _journal_all(intake: Intake, db: Path, run: ExitStack) -> None:
     journal, deriver = _begin(db, run)
     compile_signs()
     spelled.load_reader()
+    redact = _redacting()
     gc.freeze()
-    scribe, started_at = Scribe(journal), now()
+    scribe, started_at = Scribe(journal, redact), now()
     for frames in intake.batches():
         # The signal's default action needs nothing of a process that is stuck, and waiting for a lock uses no CPU.
         signal.setitimer(signal.ITIMER_PROF, MAX_BATCH_CPU_SECONDS)

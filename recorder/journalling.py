@@ -1,6 +1,6 @@
 """Writing to the journal. Each record gets there, or is counted in a gap that does.
 
-Only a store's error is quoted in the log. Any other could hold a piece of a payload.
+Only memtap's own errors are quoted in the log. Any other could hold a piece of a payload.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from msgspec import DecodeError, Struct, json, msgpack
 
-from ..errors import StoreBusyError, StoreError
+from ..errors import MemtapError, StoreBusyError, StoreError
 from ..model import HOOK_UPSTREAM, Capture, Exchange, Gap, Micros, now
 from ..store import Journal
 from .exchanges import to_exchange
@@ -70,8 +70,9 @@ def _lost_by_hook(record: Exchange | Gap) -> Gap | None:
 
 
 class Scribe:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, redact: Callable[[Exchange], Exchange] | None = None) -> None:
         self.journal = journal
+        self._redact = redact
         self._keyring = Keyring()
         self.unwritten: Gap | None = None
         """What was lost, while even that cannot be written. Each `write` tries again."""
@@ -118,10 +119,18 @@ class Scribe:
             record = _decode(frame)
         except DecodeError:
             return self._gap_for_call(now(), now())
+        if isinstance(record, Gap):
+            return record
         try:
-            return record if isinstance(record, Gap) else to_exchange(record, self._keyring)
+            exchange = to_exchange(record, self._keyring)
         except Exception as error:
             log.warning("A call could not be cleared of secrets (%s), so it is not recorded.", type(error).__name__)
+            return self._gap_for_call(record.started_at, record.ended_at)
+        try:
+            return self._redact(exchange) if self._redact else exchange
+        except Exception as error:
+            advice = f" {error}" if isinstance(error, MemtapError) else ""
+            log.warning("A call could not be redacted (%s), so it is not recorded.%s", type(error).__name__, advice)
             return self._gap_for_call(record.started_at, record.ended_at)
 
     def _gap_for_call(self, started_at: Micros, ended_at: Micros) -> Gap:

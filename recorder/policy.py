@@ -14,6 +14,8 @@ _VARIABLE = "_MEMTAP_POLICY"
 
 Kept = Literal["origins", "flagged", "findings"]
 
+DETECTORS = ("email", "phone", "card", "bank", "national_id", "secrets", "names")
+
 
 class Redaction(Value, frozen=True):
     detectors: tuple[str, ...] = ()

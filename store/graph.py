@@ -18,6 +18,7 @@ from .journal import Journal, Narrowing
 from .links import Links
 from .memories import Memories
 from .operations import Operations
+from .redactions import Scheme
 from .statements import Statements
 from .survey import Survey
 from .sweep import Sweep
@@ -145,6 +146,9 @@ class Graph:
 
     def count_derived(self) -> int:
         return self._db.value("SELECT derived FROM progress")
+
+    def redactions(self) -> list[Scheme]:
+        return self._journal.redactions.all()
 
     def gaps(self) -> list[Gap]:
         return self._journal.gaps()

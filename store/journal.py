@@ -23,6 +23,7 @@ from .migrations import migrate
 from .omissions import Holds, Omissions
 from .packer import Packer
 from .reclaiming import reclaim
+from .redactions import Redactions
 
 _PLAIN = (
     *("id", "started_at", "first_byte_at", "ended_at", "route", "upstream", "method", "target"),
@@ -61,6 +62,7 @@ class Journal:
         self._packer: Packer | None = None
         self._erasures = 0
         self.path = db.path
+        self.redactions = Redactions(db)
         self.feedback = Feedbacks(db)
         self.id: str = db.value("SELECT id FROM recording")
         self.omissions = Omissions(db, self.id)

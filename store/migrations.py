@@ -101,6 +101,17 @@ def _guard_the_recording(db: Database) -> None:
         ) WITHOUT ROWID
     """)
     # Redaction
+    db.run("""
+        CREATE TABLE redactions (
+            n INTEGER PRIMARY KEY,
+            since INTEGER NOT NULL,
+            detectors TEXT NOT NULL,
+            patterns TEXT NOT NULL,
+            sealed_patterns BLOB NOT NULL,
+            key_check TEXT NOT NULL,
+            earlier_calls INTEGER NOT NULL
+        )
+    """)
 
     # Access
 

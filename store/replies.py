@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -18,7 +18,8 @@ LIFETIME: Micros = 24 * 3600 * SECOND
 class Replies:
     """Keys are hashes of requests. The file is private, and is made on first use. Threads may share this."""
 
-    def __init__(self, recording: Path) -> None:
+    def __init__(self, recording: Path, may_keep: Callable[[bytes], bool] | None = None) -> None:
+        self._may_keep = may_keep
         self.path = Path(f"{recording}.replies")
         self._lock = threading.Lock()
         self._ready = False
@@ -35,6 +36,8 @@ class Replies:
             return db.value("SELECT body FROM replies WHERE key = ? AND at > ?", [key, now() - LIFETIME])
 
     def put(self, key: str, body: bytes) -> None:
+        if self._may_keep and not self._may_keep(body):
+            return
         with self._opened() as db:
             db.run("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", [key, now(), body])
 

@@ -149,6 +149,8 @@ class Shelf:
         query = self._vectors.sent_by(self.operation)
         rows = [memory.vector() for memory in memories]
         if query is None or any(row is None or row.shape != query.shape for row in rows):
+            if self._graph.redactions():
+                raise OutOfReach("the recording is redacted, so it has only hashes of the vectors that a search needs")
             raise OutOfReach("the vectors of its search, or of some of the memories, are not in the recording")
         scores: list[float] = metric(np.array(rows, np.float32), query).tolist() if rows else []
         return sorted(zip(memories, scores, strict=True), key=lambda pair: -pair[1])

@@ -213,7 +213,7 @@ class Findings:
 
     @cached_property
     def rival(self) -> bool:
-        """Another value stands where the fact's should: an antonym, a number, a date or another of its kind."""
+        """Another value stands where the fact's should: an antonym, a number, a date, or another of its kind."""
         return any(self._has_rival(needle) for needle in self.missing if not needle.echoed)
 
     def _has_rival(self, needle: Needle) -> bool:
@@ -222,6 +222,8 @@ class Findings:
         if wanted := needle.span:
             found = [m.span for m in self.cover.sentence.dates if self.cover.sentence.stamped or not m.relative]
             return bool(found) and not any(span is None or span.overlaps(wanted) for span in found)
+        if kind := needle.word.hides:
+            return any(word.hides == kind for word in self.unexplained)
         if quantity := needle.word.quantity:
             return any(word.quantity and quantity.rivals(word.quantity) for word in self.unexplained)
         return (self._single_valued or needle.exclusive) and self._has_alternative(needle)

@@ -39,7 +39,7 @@ def names_in(sentence: Sentence) -> list[Word]:
     words = sentence.words
     found: list[Word] = []
     for at, word in enumerate(words):
-        if not (sentence.english and word.key and word.written.istitle()) or word.quantity:
+        if not (sentence.english and word.key and word.titled) or word.quantity:
             continue
         before = words[at - 1] if at else None
         if before is None:
@@ -57,7 +57,7 @@ def names_in(sentence: Sentence) -> list[Word]:
 
 def _opens_with_name(words: Sequence[Word]) -> bool:
     """A capital proves nothing at the start, so ask for a verb next: "Ana lives", but not "Lives in"."""
-    if len(words) < 3 or not words[0].key or not words[0].written.istitle() or words[0].quantity:
+    if len(words) < 3 or not words[0].key or not words[0].titled or words[0].quantity:
         return False
     first, following = words[0], words[2] if words[1].capitalized and words[1].key else words[1]
     if first.plain.endswith(("ing", "ed")) or first.plain == "given" or lexicon.synonyms(first.key):

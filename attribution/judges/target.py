@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ...text import term, words
+from ...text import pseudonym_kind, term, words
 from . import dates, grammar, lexicon, people, scope, splitting
 from .base import Corpus, Fact
 from .reading import Sentence, normalize, sentences_of
@@ -197,7 +197,8 @@ def _value(listed: list[_Statement], names: list[str], asked: list[Word], *, neg
                 and not any(word is opener for opener in openers)
             )
             scaled = bool(needle.opposites) and word.key not in lexicon.LIGHT
-            exact = bool(word.quantity) or word.plain in addresses or any(map(str.isdigit, word.plain))
+            coded = any(map(str.isdigit, word.plain)) and not pseudonym_kind(word.written)
+            exact = bool(word.quantity or word.hides) or word.plain in addresses or coded
             needle.essential = not needle.echoed and (
                 exact or word.averted or (len(found) <= SHORT_FACT and (named or scaled))
             )

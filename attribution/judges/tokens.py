@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import regex
 
-from ...text import WORD, fold
+from ...text import WORD, fold, pseudonym_kind
 from . import grammar, lexicon
 from .quantities import Quantity, read_number, starts_number
 
@@ -51,6 +51,16 @@ class Word:
     @property
     def capitalized(self) -> bool:
         return self.written[0].isupper()
+
+    @property
+    def titled(self) -> bool:
+        """It is written as a name is."""
+        return self.written.istitle() or pseudonym_kind(self.written) == "name"
+
+    @property
+    def hides(self) -> str | None:
+        """The kind of exact detail for which it is a pseudonym. That of a name counts as any name does."""
+        return None if (kind := pseudonym_kind(self.written)) == "name" else kind
 
 
 @cache

@@ -59,9 +59,9 @@ def secrets(text: Text) -> Iterator[Found]:
         yield from (Found(*block.span(), "secret", "".join(block[0].split())) for block in _PRIVATE_KEY.finditer(said))
     if text.is_id:
         return
-    if (name := _NAME.search(text.lead)) and (answer := _SHORT_ANSWER.fullmatch(said)):
-        if _is_secret(answer[1], name[0], stated=name.end() == len(text.lead)):
-            yield Found(*answer.span(1), "secret", answer[1], cued=True)
+    answer = (name := _NAME.search(text.lead)) and _SHORT_ANSWER.fullmatch(said)
+    if name and answer and _is_secret(answer[1], name[0], stated=name.end() == len(text.lead.rstrip("?: "))):
+        yield Found(*answer.span(1), "secret", answer[1], cued=True)
     lowered = said.lower()
     if "phrase" in lowered:
         yield from (Found(*phrase.span(1), "secret", phrase[1], cued=True) for phrase in _PHRASE.finditer(said))
@@ -95,7 +95,9 @@ def _names_in(said: str, lowered: str) -> Iterator[re.Match[str]]:
     for sign in _SIGNS:
         at = -1
         while (at := lowered.find(sign, at + 1)) >= 0:
-            yield from (name for name in _NAME.finditer(said, max(0, at - 16), at + 24) if name.start() <= at < name.end())
+            yield from (
+                name for name in _NAME.finditer(said, max(0, at - 16), at + 24) if name.start() <= at < name.end()
+            )
 
 
 def _is_secret(value: str, name: str, *, stated: bool) -> bool:

@@ -48,7 +48,9 @@ _DATE = r"(?:19|20)\d\d[-./][01]?\d[-./][0-3]?\d|[0-3]?\d[-./][0-3]?\d[-./](?:19
 _NO_IDENTIFIER = re.compile(rf"(?:{_DATE})(?:\s.*)?|\d+\.\d+|\d{{1,3}}(?:\.\d{{1,3}}){{3}}")
 """A date, a decimal or an IP address."""
 _AMOUNT_BEFORE = re.compile(r"(?:[$€£¥₹] ?|\d[.,:])$")
-_AMOUNT_AFTER = re.compile(r"[,:]\d{1,3}(?![\d -]{5})| ?(?:[%€$£]|(?:dollars|euros|pounds|usd|eur|gbp)\b)", re.IGNORECASE)
+_AMOUNT_AFTER = re.compile(
+    r"[,:]\d{1,3}(?![\d -]{5})| ?(?:[%€$£]|(?:dollars|euros|pounds|usd|eur|gbp)\b)", re.IGNORECASE
+)
 
 _CARD = re.compile(
     r"4\d{12}(?:\d{3}){0,2}|(?:5[0-8]|2[2-7]|6\d|35|8[12])\d{14}|(?:62|35|67)\d{15,17}|3[47]\d{13}|3[0689]\d{12}"
@@ -126,7 +128,10 @@ class Numbers:
             return
         if "id" in self._kinds and (match["nino"] or _is_national_id(match[0])):
             yield Found(*match.span(), "id", value)
-        elif len(value) >= 6 and (kind := self._recalled(text, value) or self._cue(text, match.start())) in ("bank", "id"):
+        elif len(value) >= 6 and (kind := self._recalled(text, value) or self._cue(text, match.start())) in (
+            "bank",
+            "id",
+        ):
             yield Found(*match.span(), kind, value, cued=True)
 
     def _in_run(self, text: Text, run: re.Match[str]) -> Iterator[Found]:
@@ -134,8 +139,8 @@ class Numbers:
         parts = [part.span() for part in _PART.finditer(text.text, *run.span())]
         first = 0
         while first < len(parts):
-            spans = [(parts[first][0], end) for _, end in reversed(parts[first : first + _MOST_PARTS])]
-            spans = [span for span in map(lambda span: _trimmed(text.text, *span), spans) if _may_identify(text, *span)]
+            ends = (end for _, end in reversed(parts[first : first + _MOST_PARTS]))
+            spans = [span for end in ends if _may_identify(text, *(span := _trimmed(text.text, parts[first][0], end)))]
             attempts = (attempt(text, *span) for attempt in (self._by_shape, self._by_cue) for span in spans)
             if found := next(filter(None, attempts), None):
                 yield found
@@ -183,7 +188,9 @@ def spellings(text: str) -> Iterator[Found]:
         for start, end in (_trimmed(text, start, end) for start, _ in parts for _, end in parts if start < end):
             if _may_identify(Text(text), start, end):
                 written = text[start:end]
-                yield from (Found(start, end, k, national(written) if k == "phone" else compact(written)) for k in KINDS)
+                yield from (
+                    Found(start, end, k, national(written) if k == "phone" else compact(written)) for k in KINDS
+                )
 
 
 def national(written: str) -> str:
@@ -231,7 +238,8 @@ def _shapes(written: str) -> tuple[str, ...]:
     digits = compact(written)
     is_card = written[0] != "+" and _CARD.fullmatch(digits) and luhn.is_valid(digits)
     fits = {"card": is_card, "phone": _is_phone(written, digits), "id": _is_national_id(written)}
-    return tuple(kind for kind, fit in fits.items() if fit)
+    order = ("phone", "id") if _NORTH_AMERICAN.fullmatch(written) else ("card", "id", "phone")
+    return tuple(kind for kind in order if fits[kind])
 
 
 def _is_phone(written: str, digits: str) -> bool:

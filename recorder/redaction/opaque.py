@@ -21,11 +21,13 @@ _LOGPROBS_FIELD = re.compile(r"\w*log_?probs(?:_?result)?|completion_probabiliti
 _MAY_HOLD_TOKENS = re.compile(rb'\[\s*+[0-9]|(?:robs|robsResult|robs_result|robabilities|okens)"\s*+:\s*+[\[{]')
 _WHOLE_NUMBERS = re.compile(r"\[[\d\s,]*\]?")
 _LEFT_OF_TOKENS = re.compile(r"\[\d{15}\]")
-_OPENS_A_CONTAINER = re.compile(r'"\s*:\s*(?=\{|\[(?!\s*\[?\s*\d))')
+_CONTAINER = re.compile(r'"\s*:\s*(?=\{|\[(?!\s*\[?\s*\d))')
 _decode_prefix = json.JSONDecoder(strict=False).raw_decode
 
 _BASE64 = r"[A-Za-z0-9+/_=-]"
-_LONG_RUN = re.compile(rf"(?<!{_BASE64}){_BASE64}{{64,}}+(?:(?:\r?\n{_BASE64}{{60,}}+)+(?:\r?\n{_BASE64}++(?![^\r\n]))?)?")
+_LONG_RUN = re.compile(
+    rf"(?<!{_BASE64}){_BASE64}{{64,}}+(?:(?:\r?\n{_BASE64}{{60,}}+)+(?:\r?\n{_BASE64}++(?![^\r\n]))?)?"
+)
 _DATA_URL = re.compile(rf";base64,({_BASE64}++)")
 _FILE_FIELD = re.compile(r"(?:file )?data|images?|b64 json|(?:\w+ )?base64(?: \w+)?|blob")
 _SHORT_FILE = re.compile(r"(?:[A-Za-z0-9+/]{4}){3,}(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?")
@@ -77,12 +79,11 @@ def _token_edit(text: str, leaf: Leaf, key: Key) -> Edit | None:
         ids = "".join(text[leaf.start : leaf.end].split())
         if _WHOLE_NUMBERS.fullmatch(ids) and not _LEFT_OF_TOKENS.fullmatch(ids):
             return leaf.start, leaf.end, f"[{10**14 + int.from_bytes(key.digest('tokens', ids)[:6])}]"
-    elif leaf.kind == "key" and _LOGPROBS_FIELD.fullmatch(leaf.field):
-        if opening := _OPENS_A_CONTAINER.match(text, leaf.end):
-            try:
-                return opening.end(), _decode_prefix(text, opening.end())[1], "null"
-            except ValueError:  # The body was cut here.
-                return opening.end(), len(text), "null"
+    if leaf.kind == "key" and _LOGPROBS_FIELD.fullmatch(leaf.field) and (opens := _CONTAINER.match(text, leaf.end)):
+        try:
+            return opens.end(), _decode_prefix(text, opens.end())[1], "null"
+        except ValueError:  # The body was cut here.
+            return opens.end(), len(text), "null"
     return None
 
 

@@ -20,14 +20,16 @@ from .patterns import Pattern
 from .pseudonyms import Key
 from .recall import Recall
 from .rewriting import KEY, NUMBER, SEGMENT, Rewriter
-from .vectors import without_vectors
+from .vectors import body_without_vectors, without_vectors
 
 _PROTOCOL_FIELD = re.compile(
-    r"role|type|object|model|(?:finish|stop|done)_?reason|system_fingerprint|(?:created|updated)(?:_?at)?|timestamp"
+    r"role|type|model|(?:finish|stop|done)_?reason|system_fingerprint|(?:created|updated)(?:_?at)?|timestamp"
     r"|traceparent|date|server|accept.*|content-.*|.*request-?id|.*rate-?limit.*|(?:openai|anthropic)-.*",
     re.IGNORECASE,
 )
-"""No person writes these."""
+"""These are treated as ids are, so that no cue and no remembered name can change them."""
+_LONGEST_ID = 3
+"""In spaces. A sentence under a name such as `user` is no id."""
 _ID_FIELD = re.compile(
     r"(?:.*[_.-])?(?:ids?|uuid|user)|.*[a-z]Ids?|x-memtap-.*|user-agent|collection(?:_name)?|tenant|database|points"
 )
@@ -36,11 +38,11 @@ _PERSONAL_ID_FIELD = re.compile(r"(?i)(?:national|tax|passport|medicare|medicaid
 _HEX = "[0-9a-fA-F]"
 _KEPT_WHOLE = re.compile(
     rf"(?P<made>{PSEUDONYM.pattern}|{STAND_IN.pattern}|\[redacted\])"
-    rf"|{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|(?<!{_HEX}){_HEX}{{32,}}"
+    rf"|00-{_HEX}{{32}}-{_HEX}{{16}}-0.|{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|(?<!{_HEX}){_HEX}{{32,}}"
     r"|\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?",
     re.IGNORECASE,
 )
-"""No part of a pseudonym, a UUID, a hash or a time is a value of its own."""
+"""No part of a pseudonym, a trace's id, a UUID, a hash or a time is a value of its own."""
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 _QUESTION = re.compile(r"[^.!?\n]*[?:]\s*\Z|(?i:please)[^.!?\n]*\.?\s*\Z")
 _QUESTION_CHARS = 120
@@ -55,9 +57,13 @@ class Redactor:
     def __init__(self, redaction: Redaction, key: Key) -> None:
         self._key, self._recall = key, Recall()
         chosen = redaction.detectors
-        by_name: dict[str, Detector] = {"email": credentials.emails, "secrets": credentials.secrets, "names": names.names}
-        self._patterns = [Pattern(*named) for named in redaction.patterns.items()]
-        self._detectors = [*self._patterns, opaque.encoded, *(by_name[name] for name in by_name if name in chosen)]
+        by_name: dict[str, Detector] = {
+            "email": credentials.emails,
+            "secrets": credentials.secrets,
+            "names": names.names,
+        }
+        patterns = [Pattern(*named) for named in redaction.patterns.items()]
+        self._detectors = [*patterns, opaque.encoded, *(by_name[name] for name in by_name if name in chosen)]
         kinds = [kind for name, kind in _NUMBER_KINDS.items() if name in chosen]
         self._numbers = numbers.Numbers(kinds, self._recall.numbers)
         self._found: dict[bytes, tuple[Found, ...]] = {}
@@ -75,13 +81,22 @@ class Redactor:
         finally:
             self._recall.end_call()
 
+    def is_clean(self, response: bytes) -> bool:
+        """It holds no value. Its vectors do not count."""
+        response = body_without_vectors(response)
+        try:
+            return self._rewriter().body(response, may_stream=True) == response
+        finally:
+            self._recall.end_call()
+
     def find(self, text: str, field: str = "") -> list[Found]:
         """In order. Where two overlap, the first and longest covers both."""
         is_number, field = field.startswith(NUMBER), field.removeprefix(NUMBER)
-        if (about := _about(field)) is None or (is_number and about.is_id):
-            return []
+        about = _about(field)
         if is_number:
-            return _apart(list(self._in_number(Text(text, about.lead))), text)
+            return [] if about.is_id else _apart(list(self._in_number(Text(text, about.lead))), text)
+        if about.is_id and text.count(" ") > _LONGEST_ID and any(map(str.isalpha, text)):
+            about = Text("")
         answers = len(text) <= _ANSWER_CHARS and self._question and not about.is_id
         given = Text(text, about.lead, about.is_id)
         found = [*self._detected(given), *self._numbers(given)]
@@ -133,12 +148,10 @@ class Redactor:
 
 
 @lru_cache(maxsize=4096)
-def _about(field: str) -> Text | None:
-    """What a field's name says of its texts. None if they are the protocol's own."""
-    if field in (KEY, SEGMENT):
+def _about(field: str) -> Text:
+    """What a field's name says of its texts."""
+    if field in (KEY, SEGMENT) or _PROTOCOL_FIELD.fullmatch(field):
         return Text("", is_id=True)
-    if _PROTOCOL_FIELD.fullmatch(field):
-        return None
     is_id = bool(_ID_FIELD.fullmatch(field)) and not _PERSONAL_ID_FIELD.fullmatch(field)
     return Text("", _WORD_BREAK.sub(" ", field).lower().strip(), is_id)
 
@@ -153,7 +166,9 @@ def _apart(found: list[Found], text: str) -> list[Found]:
         around = whole[at - 1] if (at := bisect_right(starts, each.start)) else None
         if around and each.start < around.end():
             covers = each.start == around.start() and each.end >= around.end()
-            if (each.end <= around.end() and (around["made"] or not covers)) or (each.kind in numbers.KINDS and not covers):
+            if (each.end <= around.end() and (around["made"] or not covers)) or (
+                each.kind in numbers.KINDS and not covers
+            ):
                 continue
         if kept and each.start < kept[-1].end:
             kept[-1] = kept[-1]._replace(end=max(kept[-1].end, each.end))

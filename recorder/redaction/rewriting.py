@@ -24,7 +24,7 @@ KEY = "\0key"
 SEGMENT = "\0segment"
 """A part of a URL's path."""
 NUMBER = "\0number "
-"""Stands before the field's name when the text is a JSON number or a list of them. One that is changed becomes a string."""
+"""Stands before the field's name for a JSON number or a list of them. One that is changed becomes a string."""
 
 _DEEPEST_ESCAPING = 8
 _PIECE_FIELDS = frozenset({*PIECE_NAMES, "transcript", "summary", "completion", "token"})
@@ -77,7 +77,9 @@ class Rewriter:
     def _target(self, target: str) -> str:
         path, mark, query = target.partition("?")
         in_path = [
-            edit for part in _SEGMENT.finditer(path) for edit in _moved(self._in_escaped(part[0], PATH, SEGMENT), part.start())
+            edit
+            for part in _SEGMENT.finditer(path)
+            for edit in _moved(self._in_escaped(part[0], PATH, SEGMENT), part.start())
         ]
         return edited(path, in_path) + mark + edited(query, self._in_form(query))
 

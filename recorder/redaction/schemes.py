@@ -57,9 +57,10 @@ def declare(journal: Journal, redaction: Redaction | None) -> str | None:
     journal.redactions.add(Scheme(now(), redaction.detectors, tuple(redaction.patterns), sealed, key.check, earlier))
     if not earlier:
         return None
+    how = "redacted otherwise" if schemes else "in the clear"
     return (
-        f"{journal.path} already holds {counted(earlier, 'call')} {'redacted otherwise' if schemes else 'in the clear'}. "
-        "They stay as they are, and will not join later calls about the same values. For a clean start, give a new --db."
+        f"{journal.path} already holds {counted(earlier, 'call')} {how}. They stay as they are, and will not join "
+        "later calls about the same values. For a clean start, give a new --db."
     )
 
 

@@ -33,11 +33,11 @@ _decode_floats = json.Decoder(list[float]).decode
 def without_vectors(exchange: Exchange, key: bytes | None = None) -> Exchange:
     """With no key, a digest is the one that the whole vector has, so it still joins calls that kept theirs."""
     secret = hashlib.blake2b(key, person=b"memtap vectors").digest() if key else b""
-    request, response = (_without(body, secret) for body in (exchange.request_body, exchange.response_body))
+    request, response = (body_without_vectors(body, secret) for body in (exchange.request_body, exchange.response_body))
     return replace(exchange, request_body=request, response_body=response)
 
 
-def _without(body: bytes, key: bytes) -> bytes:
+def body_without_vectors(body: bytes, key: bytes = b"") -> bytes:
     if not _MAY_HOLD_ONE.search(body):
         return body
     text = as_text(body)

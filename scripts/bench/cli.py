@@ -115,6 +115,18 @@ def score(
 
 @cli.command()
 @click.argument("folder", type=_FOLDER)
+@click.argument("target", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--redact", "detectors", default="all", show_default=True, help="As `memtap serve` takes it.")
+@click.option("--values", is_flag=True, help="List each value that was replaced.")
+def redact(folder: Path, target: Path, detectors: str, values: bool) -> None:
+    """Copy FOLDER to TARGET as `memtap serve --redact` would have recorded it. `score TARGET` then works."""
+    from .redacting import redact_all
+
+    click.echo(redact_all(folder, target, detectors, values=values))
+
+
+@cli.command()
+@click.argument("folder", type=_FOLDER)
 @click.option("--turns", default=600, show_default=True, help="Only histories of at least this many turns.")
 @click.option("--cases", "count", default=40, show_default=True)
 def timing(folder: Path, turns: int, count: int) -> None:

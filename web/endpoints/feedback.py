@@ -8,6 +8,7 @@ from typing import Annotated, TypedDict
 from ...attribution.lookup import find_answer
 from ...errors import NotFoundError, StoreBusyError
 from ...model import Feedback, Operation, iso, now
+from ...recorder.redaction.queries import Queries
 from ...recorder.scrubbing import scrub_shapes
 from ..endpoint import doc, endpoint
 from ..site import Site
@@ -68,7 +69,9 @@ def flag(
     """
     one_of(operation, question)
     answer = _awaited(site, operation, question, user)
-    feedback = Feedback(answer.id, now(), wrong, *map(_storable, (expected, evidence, claim, note)))
+    recorded = Queries(site.graph, answer.scope.user).text
+    texts = (text and recorded(text) for text in map(_storable, (expected, evidence, claim, note)))
+    feedback = Feedback(answer.id, now(), wrong, *texts)
     site.recording.journal.feedback.add(feedback)
     return feedback_shape(feedback)
 
