@@ -24,6 +24,7 @@ from .migrations import migrate
 from .omissions import Holds, Omissions
 from .packer import Packer
 from .reclaiming import reclaim
+from .redactions import Redactions
 
 _PLAIN = (
     *("id", "started_at", "first_byte_at", "ended_at", "route", "upstream", "method", "target"),
@@ -63,6 +64,7 @@ class Journal:
         self._erasures = 0
         self.path = db.path
         self.encrypted = db.encrypted
+        self.redactions = Redactions(db)
         self.feedback = Feedbacks(db)
         self.id: str = db.value("SELECT id FROM recording")
         self.omissions = Omissions(db, self.id)
