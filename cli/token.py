@@ -12,7 +12,7 @@ import msgspec
 from ..attribution.lookup import find_moment
 from ..errors import InputError
 from ..model import Micros, iso, now
-from ..recorder.redaction.queries import as_recorded
+from ..recorder.redaction.queries import Queries
 from ..store import Journal, Recording
 from ..store.grants import Grant, Role
 from . import quantities
@@ -58,14 +58,15 @@ def create(
         raise InputError("--user or --agent is empty. Give an id, or leave it out for a token that sees everybody.")
     lifetime = 0 if expires is None else _lifetime(expires)
     with Recording.open(settings.db) as recording:
-        spell, access = as_recorded(recording), recording.journal.access
+        spell, access = Queries(recording.graph).id, recording.journal.access
         grant = Grant(role, _ids(users, spell), _ids(agents, spell))
         is_first = not access.has_tokens()
         secret = access.create(name, grant, now() + lifetime if lifetime else None)
         made = access.tokens()[-1]
         unknown = [user for user in users if not recording.graph.timelines.has_calls(spell(user))]
     if as_json:
-        return print_json({**made.shape(), "token": secret})
+        print_json({**made.shape(), "token": secret})
+        return
     click.echo(secret)
     _say(f"Made the {role} token {name}, for {_scope(grant)}. Copy it now: only its hash is kept.")
     if unknown:
@@ -82,9 +83,11 @@ def list_(settings: Settings, as_json: bool) -> None:
     with Journal.open(settings.db) as journal:
         tokens = journal.access.tokens()
     if as_json:
-        return print_json([each.shape() for each in tokens])
+        print_json([each.shape() for each in tokens])
+        return
     if not tokens:
-        return _say("There are no tokens. `memtap token create NAME` makes one.")
+        _say("There are no tokens. `memtap token create NAME` makes one.")
+        return
     rows = [
         (t.name, t.grant.role, t.state, _clock(t.created_at), _clock(t.expires_at), _scope(t.grant)) for t in tokens
     ]
@@ -101,7 +104,8 @@ def revoke(settings: Settings, name: str, purge: bool, as_json: bool) -> None:
     with Journal.open(settings.db) as journal:
         journal.access.revoke(name, purge=purge)
     if as_json:
-        return print_json({"name": name, "state": "revoked"})
+        print_json({"name": name, "state": "revoked"})
+        return
     click.echo(f"Revoked the token {name}.")
 
 
@@ -115,12 +119,14 @@ def revoke(settings: Settings, name: str, purge: bool, as_json: bool) -> None:
 def log(settings: Settings, name: str | None, user: str | None, since: str | None, limit: int, as_json: bool) -> None:
     """Print the access log, newest first. With NAME, only that token's requests."""
     with Recording.open(settings.db) as recording:
-        start, whom = find_moment(recording.graph, since) if since else 0, user and as_recorded(recording)(user)
+        start, whom = find_moment(recording.graph, since) if since else 0, user and Queries(recording.graph).id(user)
         found = [e for _, e in recording.journal.access.entries(token=name, user=whom, since=start, limit=limit or -1)]
     if as_json:
-        return print_json([msgspec.structs.asdict(entry) | {"at": iso(entry.at)} for entry in found])
+        print_json([msgspec.structs.asdict(entry) | {"at": iso(entry.at)} for entry in found])
+        return
     if not found:
-        return _say("The access log holds no such request.")
+        _say("The access log holds no such request.")
+        return
     rows = [
         (_clock(e.at), e.token, e.address, str(e.status), f"{e.method} {e.route}", e.user, e.operation) for e in found
     ]

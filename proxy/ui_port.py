@@ -83,7 +83,8 @@ class _Visit(Handler):
                 while data := await reader.read(_READ_BYTES):
                     self._client.write(data)
                     answered = True
-                    while self._client.full and self._client.open:  # An export must not pile up in the relay.
+                    # An export must not pile up in the relay. Only a joined side is told when there is room again.
+                    while self._client.full and self._client.open:  # noqa: ASYNC110
                         await asyncio.sleep(_FULL_SECONDS)
         except OSError:
             pass  # A response that began has its length or a last chunk, so the client can tell that it is cut.

@@ -24,7 +24,7 @@ def is_local(peer: str, own: str) -> bool:
 
 class UiProcess:
     def __init__(self, command: Sequence[str], options: bytes) -> None:
-        """The command gets a listening socket's descriptor as its last argument, and reads `options` and `key` as lines."""
+        """The command gets a listener's descriptor as its last argument, and reads `options` and `key` as lines."""
         self._command, self._options = command, options
         self.key = secrets.token_hex(16)
         """Anybody on this machine can reach the process's own port. It answers only those who show this."""

@@ -46,7 +46,7 @@ class Recording:
             graph, journal = self.graph, self.journal
             self.confinement = confined = Confinement(graph._db, journal._db, grant, make_mask)  # pyright: ignore[reportPrivateUsage]
             graph.operations, graph.memories, graph.census = confined.operations, confined.memories, confined.census
-            journal.feedback = confined.feedback
+            graph.statements, journal.feedback = confined.statements, confined.feedback
 
     def close(self) -> None:
         self.graph.close()

@@ -24,6 +24,7 @@ from .memories import Memories
 from .operations import Operations
 from .outside import Intruders, Outside, Stray
 from .scope_views import GRAPH_UNLIMITED, JOURNAL_UNLIMITED, WITHHELD, Limits, graph_rules, journal_rules, shadow
+from .statements import Corpus, Statements, Users
 
 T = TypeVar("T")
 
@@ -62,6 +63,7 @@ class Confinement:
         shadow(journal, journal_rules(limits), JOURNAL_UNLIMITED)
         self.operations = _Operations(graph, self)
         self.memories = _Memories(graph, self)
+        self.statements = _Statements(graph)
         self.census = _Census(graph, journal.path)
         self.feedback = _Feedbacks(journal)
 
@@ -184,6 +186,13 @@ class _Memories(Memories):
 
     def history(self, memory: str, place: Place | None = None, *, last: int = -1) -> list[Version]:
         return [self._stand_ins[memory]] if memory in self._stand_ins else super().history(memory, place, last=last)
+
+
+class _Statements(Statements):
+    def corpus(self, users: Users) -> Corpus:
+        """The index has no view, and how often a word occurs tells whether somebody has said it."""
+        sql = "SELECT 1 FROM operations WHERE user_id IS ? LIMIT 1"
+        return super().corpus([user for user in users if self._db.value(sql, [user])])
 
 
 class _Census(Census):

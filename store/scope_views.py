@@ -103,8 +103,8 @@ def journal_rules(limits: Limits) -> dict[str, Rule]:
 
 GRAPH_UNLIMITED = ("chunks", "primers", "extensions", "statement_counts", "statement_terms", "statement_vocabulary")
 """Reached only by way of a row that is shown. The index has no texts, and gives numbers to look up in `statements`."""
-JOURNAL_UNLIMITED = ("chunks", "recording", "gaps", "runs", "omissions")
-"""When memtap was not looking, which a verdict must know. They name nobody."""
+JOURNAL_UNLIMITED = ("chunks", "recording", "gaps", "runs", "omissions", "redactions")
+"""When and how memtap was looking, which a verdict must know. They name nobody."""
 
 
 def shadow(db: Database, rules: Mapping[str, Rule], unlimited: Collection[str]) -> None:

@@ -12,15 +12,16 @@ from typing import Any, Literal, TypeVar, get_type_hints
 import msgspec
 
 from ..errors import InputError
-from ..recorder.redaction.queries import as_recorded
+from ..recorder.redaction.queries import Queries, as_recorded
 from ..store.grants import Role
 from .site import Site
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LARGEST = 2**31
-_NO_USERS_WORDS = {"operation", "cause", "before", "since", "until", "at", "fate", "format"}
-"""Parameters that hold ids, times and memtap's own names. Their digits could pass for a phone number."""
+_IDS = {"user", "agent", "session", "memory", "id", "store", "collection"}
+_OWN_NAMES = {"operation", "cause", "before", "since", "until", "at", "fate", "format", "name"}
+"""Parameters that hold times and memtap's own names. Their digits could pass for a phone number."""
 _WHERE = re.compile(r"(.*) - at `\$\.(\w+).*`")
 
 
@@ -75,11 +76,12 @@ class Endpoint:
 
     def run(self, site: Site, given: Mapping[str, Any]) -> Any:
         """Every text is first redacted as the recording was: else it would match nothing, and a flag would keep it."""
-        arguments, spell = msgspec.structs.asdict(self._read(given)), as_recorded(site.recording)
-        for name, value in arguments.items():
-            if isinstance(value, str) and value and name not in _NO_USERS_WORDS:
-                arguments[name] = spell(value)
-        return self.function(site, **arguments)
+        arguments, as_id = msgspec.structs.asdict(self._read(given)), Queries(site.graph).id
+        typed = {name: text for name, text in arguments.items() if isinstance(text, str) and name not in _OWN_NAMES}
+        ids = {name: as_id(text) for name, text in typed.items() if name in _IDS}
+        as_text = as_recorded(site.recording, ids.get("user") or _user_of(site, arguments.get("operation")))
+        texts = {name: text and as_text(text) for name, text in typed.items() if name not in _IDS}
+        return self.function(site, **arguments | ids | texts)
 
     def _read(self, given: Mapping[str, Any]) -> msgspec.Struct:
         known = self.parameters.__struct_fields__
@@ -95,6 +97,11 @@ class Endpoint:
             if isinstance(value, int) and abs(value) > _LARGEST:
                 raise InputError(f"The parameter {name!r} is too large. Give a number up to {_LARGEST}.")
         return read
+
+
+def _user_of(site: Site, operation: str | None) -> str | None:
+    found = site.graph.operations.named(operation.strip()) if operation and site.graph.redactions() else None
+    return found.scope.user if found else None
 
 
 ENDPOINTS: list[Endpoint] = []

@@ -86,7 +86,8 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         if (visit := self._arrival(request)) is None:
-            return await _forbidden("This port is for memtap's relay. Use the UI port.")(scope, receive, send)
+            await _forbidden("This port is for memtap's relay. Use the UI port.")(scope, receive, send)
+            return
         route, role, path_parameters = self._match(scope)
         scope[_VISIT], visit.asked = visit, {**request.query_params, **path_parameters}
         refusal: Response | None = None
@@ -104,7 +105,7 @@ class Gate:
         await (refusal or self._app)(scope, receive, send)
 
     def _arrival(self, request: Request) -> Visit | None:
-        """Behind the relay every connection is local, so the relay says whose it is, and proves that it is the relay."""
+        """Behind the relay every connection is local, so the relay says whose it is, and shows its key."""
         o = self._options
         if o.relay_key is None:
             peer, own = (request.scope[end][0] for end in ("client", "server"))

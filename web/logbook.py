@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..model import now
-from ..recorder.redaction.queries import as_recorded
+from ..recorder.redaction.queries import Queries
 from ..store import Journal, Recording
 from ..store.access import Entry, Token
 from ..store.grants import Role
@@ -59,7 +59,7 @@ def _subject(recording: Recording, names: Mapping[str, str]) -> tuple[str | None
     if operation := graph.operations.named(names.get("operation", "").strip()):
         return None if operation.basis == "guessed" else operation.scope.user, operation.id
     try:
-        spell = as_recorded(recording)
+        spell = Queries(graph).id
         user, memory = spell(names.get("user", "")), spell(names.get("memory") or names.get("id", ""))
     except InputError:
         return None, None

@@ -12,6 +12,7 @@ from ..attribution.judges import Judge, make_judge
 from ..attribution.verdicts.case import Case
 from ..errors import InputError
 from ..model import Operation, Verdict
+from ..recorder.redaction.queries import Queries
 from ..store import Graph, Recording, Rulings
 from ..store.grants import EVERYTHING, Grant
 from .doubts import doubted
@@ -25,7 +26,7 @@ class Site:
     def __init__(
         self, options: Options, recording: Recording, stack: ExitStack, *, by_link: bool, grant: Grant = EVERYTHING
     ) -> None:
-        self.grant = grant
+        self.grant = grant = _as_recorded(grant, recording.graph)
         self.options = options
         self.recording = recording
         self._stack = stack
@@ -68,6 +69,19 @@ class Site:
         journal, graph = self.recording.journal, self.graph
         progress = graph.sweep.count_versions() if self.grant.is_limited else graph.derived_up_to
         return f"{journal.id[:8]}.{journal.edition}-{graph.operations.count()}-{progress}-{journal.feedback.count()}"
+
+
+def _as_recorded(grant: Grant, graph: Graph) -> Grant:
+    """A token from before redaction began names its users in the clear, and their later calls do not."""
+    queries = Queries(graph)
+
+    def both(ids: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        try:
+            return ids and tuple(dict.fromkeys((*ids, *map(queries.id, ids))))
+        except InputError:  # Without the key, the token sees less.
+            return ids
+
+    return Grant(grant.role, both(grant.users), both(grant.agents))
 
 
 @contextmanager
