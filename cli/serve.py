@@ -111,9 +111,9 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
             encrypted = recording.journal.encrypted
             mixed = schemes.declare(recording.journal, policy.redaction)
         log_to_stderr()
+        _warn_of_shared_passwords(settings.routes, listeners)
         if mixed:
             logging.getLogger("memtap").warning("%s", mixed)
-        _warn_of_shared_passwords(settings.routes, listeners)
         if patch:
             patching.announce(patch)
         greeting = (
