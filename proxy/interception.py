@@ -52,13 +52,7 @@ def prepare(
     url = url_of(listeners.intercept)
     relays = [Host.of(url_of(listener)) for listener in listeners.relays]
     onward = Onward(environ, Host.of(url))
-    fence = None
-    if not is_on_loopback(listeners.intercept):
-        _refuse_open_proxy(password, onward)
-        own_ports = {port_of(listener) for listener in (*listeners.relays, listeners.intercept)}
-        fence = Fence([*hosts, *(Host.of(route.upstream) for route in routes)], own_ports)
-    # The command of `run` is given that run's own key in place of the password.
-    passwords = Passwords(filter(None, [password, environ.get(REPORTS_KEY_VARIABLE)])) if password else None
+    fence = _fence(listeners, [*hosts, *(Host.of(route.upstream) for route in routes)], password, onward)
     authority = open_authority(environ)
     # An inherited NO_PROXY=localhost would hide a local store, so the user's list applies on the way out instead.
     direct = ",".join(f"{relay.name}:{relay.port}" for relay in relays if ":" not in relay.name)
@@ -66,7 +60,21 @@ def prepare(
     variables = proxying | {name.lower(): value for name, value in proxying.items()}
     variables |= {"NODE_USE_ENV_PROXY": "1", **authority.variables}
     watchlist = Watchlist(routes, hosts, own=[*relays, Host.of(url)])
-    return Interception(listeners.intercept, watchlist, onward, authority, variables, passwords, fence)
+    return Interception(
+        listeners.intercept, watchlist, onward, authority, variables, _passwords(password, environ), fence
+    )
+
+
+def _passwords(password: str | None, environ: Mapping[str, str]) -> Passwords | None:
+    """The command of `run` is given that run's own key in place of the password."""
+    return Passwords(filter(None, [password, environ.get(REPORTS_KEY_VARIABLE)])) if password else None
+
+
+def _fence(listeners: Listeners, named: Sequence[Host], password: str | None, onward: Onward) -> Fence | None:
+    if not listeners.intercept or is_on_loopback(listeners.intercept):
+        return None
+    _refuse_open_proxy(password, onward)
+    return Fence(named, {port_of(listener) for listener in (*listeners.relays, listeners.intercept)})
 
 
 def _refuse_open_proxy(password: str | None, onward: Onward) -> None:

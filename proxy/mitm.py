@@ -226,7 +226,7 @@ class _Stream(HttpStream):
         passwords = cast(_Client, sockets_of(self.context)).passwords
         if passwords is None or self.mode is not HTTPMode.regular:
             return True
-        return passwords.admit(request.headers.pop("proxy-authorization", ""))
+        return passwords.admit(cast(str, request.headers.pop("proxy-authorization", "")))
 
     def _ask_for_password(self, request: http.Request) -> CommandGenerator[None]:
         """mitmproxy's own refusal would first hold the whole body in memory."""

@@ -76,7 +76,7 @@ def test_every_file_and_folder_is_private(ran, monkeypatch, request):
     monkeypatch.setenv("MEMTAP_ENCRYPTION_KEY", KEY)
     monkeypatch.chdir(ran.db.parent)
     request.addfinalizer(partial(os.umask, os.umask(0)))
-    for command in ("export --format jsonl -o export.jsonl", "report --html report.html"):
+    for command in ("export --format jsonl -o export.jsonl", "export last --format html -o page.html"):
         result = CliRunner().invoke(cli, command.split())
         assert result.exit_code == 0, result.output
     stress = "stress --system long-context --endpoint stand-in --task coexisting --rows 1 -y --db stress.db"

@@ -34,7 +34,7 @@ def use(monkeypatch):
 def said(text):
     request = b'{"model": "m", "messages": [{"role": "user", "content": "%b"}]}' % text.encode()
     response = b'{"choices": [{"index": 0, "message": {"role": "assistant", "content": "Noted."}}]}'
-    kind = (("content-type", "application/json"),)
+    kind = {"content-type": "application/json"}
     return Exchange(
         id=mint_id(now()),
         started_at=now(),
