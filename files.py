@@ -1,12 +1,14 @@
-"""Text files as editors and spreadsheets save them, private files, and how to tell a database."""
+"""Text files as editors and spreadsheets save them, private files that appear whole, and how to tell a database."""
 
 from __future__ import annotations
 
 import codecs
 import os
 import re
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 SQLITE_HEADER = b"SQLite format 3\0"
 _PAGE_BYTES = 4096
@@ -44,6 +46,27 @@ def make_private_folder(path: Path) -> None:
     for folder in (*reversed(path.parents), path):
         if not folder.is_dir():
             folder.mkdir(mode=0o700, exist_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Generator[BinaryIO]:
+    """A link is followed. A pipe or a device cannot be replaced, so it is written as it is. Raises OSError."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        with path.open("wb") as stream:
+            yield stream
+        return
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".memtap-{os.urandom(6).hex()}.part")
+    try:
+        with open(draft, "xb", opener=private) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except BaseException:
+        with suppress(OSError):
+            draft.unlink()
+        raise
 
 
 def looks_encrypted(path: str | os.PathLike[str]) -> bool:

@@ -179,12 +179,15 @@ class Omission(Value, frozen=True):
     calls: int
 
 
+FLAGGED = "flagged"
+
+
 class Hold(Value, frozen=True):
     """An operation whose trace outlives the limits of retention."""
 
     operation: str
     reason: str
-    """`flagged`, or the id of the rule that found a fault in it."""
+    """`FLAGGED`, or the id of the rule that found a fault in it."""
     at: Micros
     since: Micros
     """From this moment up to the operation, all that its user said is kept too."""
@@ -264,6 +267,11 @@ class Extraction(Value, frozen=True):
     """The day that the prompt gives for the messages, as YYYY-MM-DD."""
     homemade: bool = False
     """The prompt is no known library's, so what the agent does before and after the call is unknown."""
+
+    @property
+    def is_usable(self) -> bool:
+        """A library salvages nothing from a reply that it cannot parse."""
+        return self.flaw in (None, "wrapped")
 
 
 class ModelCall(Value, frozen=True, tag="model_call"):

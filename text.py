@@ -13,12 +13,18 @@ from typing import cast
 import regex
 import Stemmer
 
+from .controls import counted as counted
+from .controls import shorten as shorten
+
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 WORD = regex.compile(rf"[{_UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+", regex.V1)
 """A run of letters and digits, or one character of a script in which spaces do not mark words."""
 
 ASCII_WORD = re.compile(r"[a-z0-9]+")
 """What `WORD` finds in lower-case ASCII, several times as fast."""
+
+PSEUDONYM = re.compile(r"[Pp]ii([A-Za-z]{1,24})[0-9][0-9a-z]{10}[0-9]")
+"""What redaction puts in a value's place: one word, which names the value's kind and which no stemmer shortens."""
 
 _IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]").match
 _LATIN_ACCENTS = regex.compile(r"(?<=\p{Latin})\p{M}+")
@@ -42,6 +48,10 @@ def cached_if_short(function: Callable[[str], str]) -> Callable[[str], str]:
 
 def fold(word: str) -> str:
     return word.lower() if word.isascii() else unicodedata.normalize("NFKC", word).casefold()
+
+
+def pseudonym_kind(word: str) -> str | None:
+    return found[1].lower() if (found := PSEUDONYM.fullmatch(word)) else None
 
 
 def words(text: str) -> list[str]:
@@ -79,13 +89,3 @@ def key(*parts: str) -> int:
     """A stable 64-bit hash, signed so that every SQL engine can index it."""
     digest = hashlib.blake2b("\x1f".join(parts).encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
-
-
-def shorten(text: str, limit: int) -> str:
-    """The text on one line of at most `limit` characters."""
-    line = " ".join(text[: limit * 8].split())
-    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
-
-
-def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"

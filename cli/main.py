@@ -32,10 +32,13 @@ _COMMANDS = {
     "beliefs": "browse",
     "export": "export",
     "doctor": "doctor",
+    "health": "health",
     "status": "upkeep",
+    "prune": "prune",
     "rebuild": "upkeep",
     "encrypt": "encrypt",
     "mapping": "mapping",
+    "token": "token",
 }
 """Each command's module, in the order of the help page."""
 _PIPE_CLOSED = 141

@@ -14,6 +14,7 @@ import click
 from ..errors import InputError
 from ..proxy.routes import REPORTS_KEY_VARIABLE, Route
 from .policy import policy_of, retention_options
+from .service import Service, announce
 from .settings import Settings, with_settings
 
 if TYPE_CHECKING:
@@ -24,12 +25,14 @@ if TYPE_CHECKING:
 _WITH_PASSWORD = "Add the password to each proxy address, as in http://memtap:PASSWORD@HOST:PORT."
 
 
-@click.command()
+@click.command(cls=Service)
 @click.option("--host", metavar="H", help=f"The address to listen on.  [default: {Settings.host}]")
 @click.option("--port", metavar="N", help=f"The port for traffic; 0 takes a free one.  [default: {Settings.port}]")
 @click.option(
     "--ui-port", metavar="N", help=f"The port for the UI, /healthz and /metrics.  [default: {Settings.ui_port}]"
 )
+@click.option("--ui-host", metavar="H", help="Its address. Any but loopback needs tokens.  [default: --host]")
+@click.option("--require-token", metavar="WHEN", help="For the UI: auto, always or remote.  [default: auto]")
 @click.option(
     "--route",
     "routes",
@@ -69,12 +72,13 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     from ..proxy.listeners import listen
     from ..proxy.tls import server_context
     from ..proxy.ui_process import UiProcess
+    from ..recorder.keeper import keeping
     from ..recorder.processes import command, log_to_stderr
     from ..store import Recording
     from ..store.keys import read_secret
     from ..web import options
     from . import patching
-    from .ui import web_options
+    from .ui import guarded_options
 
     settings = settings.override(**flags)
     for flag, given in (("--intercept-host", flags["intercept_hosts"]), ("--intercept-bind", flags["intercept_bind"])):
@@ -90,6 +94,7 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         settings.ui_port,
         settings.routes,
         settings.intercept_port,
+        ui_host=settings.ui_host,
         intercept_bind=settings.intercept_bind,
         tls=tls,
         with_local=bool(tls) and REPORTS_KEY_VARIABLE in os.environ,
@@ -110,19 +115,20 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         )
         recorder = command("record", settings.db)
         gauges = {role: command(role, settings.db) for role in ("backlog", "findings")}
-        greet = partial(click.echo, greeting)
-        ui = UiProcess(options.COMMAND, web_options(settings).encoded())
-        server.serve(
-            listeners,
-            settings.routes,
-            recorder,
-            settings.grace,
-            greet,
-            interception,
-            gauges,
-            ui,
-            patch and patch.patcher(),
-        )
+        greet = partial(announce, greeting, as_json, settings, ui=listeners.ui, relay=listeners.main)
+        ui = UiProcess(options.COMMAND, guarded_options(settings, listeners.ui).encoded())
+        with keeping(settings.db, policy, settings.grace):
+            server.serve(
+                listeners,
+                settings.routes,
+                recorder,
+                settings.grace,
+                greet,
+                interception,
+                gauges,
+                ui,
+                patch and patch.patcher(),
+            )
 
 
 def _warn_of_shared_passwords(routes: Sequence[Route], listeners: Listeners) -> None:

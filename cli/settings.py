@@ -57,6 +57,7 @@ class Settings:
     # Access
     ui_host: str | None = None
     """None for `host` under `serve`, and for loopback under `ui`."""
+    require_token: str = "auto"
 
     # Retention. None leaves it to the mode.
     mode: str = "development"
@@ -115,6 +116,10 @@ def load_settings(
         if value.strip() and not value.startswith("tcp://"):
             settings = _assign(settings, key, value, variable)
     return settings.override(db=db)
+
+
+def setting_variables() -> list[str]:
+    return [f"MEMTAP_{key.upper()}" for key in _READERS]
 
 
 def _assign(settings: Settings, key: str, value: object, source: str) -> Settings:
@@ -265,6 +270,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "intercept_bind": _text,
     # Access
     "ui_host": _text,
+    "require_token": _one_of("auto", "always", "remote"),
     # Retention
     "mode": _one_of("development", "staging", "production"),
     "max_age": quantities.age,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import cache, lru_cache, partial
 from importlib.metadata import EntryPoint, entry_points
@@ -87,7 +87,11 @@ def reader_for(graph: Graph) -> Callable[[Exchange], Reading | None]:
             f"The graph was begun with {_named(used)}, and this process goes on with {_named(loaded)}. "
             "Run `memtap rebuild` where the plug-ins that you want are installed."
         )
-    mapped = [(f"mapping {name}", _mapped(name, text)) for name, text in graph.extensions.of("mapping").items()]
+    return reader_with(graph.extensions.of("mapping"))
+
+
+def reader_with(mappings: Mapping[str, str]) -> Callable[[Exchange], Reading | None]:
+    mapped = [(f"mapping {name}", _mapped(name, text)) for name, text in mappings.items()]
     extensions = [*mapped, *((f"plug-in {plugin.name}", plugin.protocol) for plugin in plugins())]
     return partial(_read, [(label, protocol) for label, protocol in extensions if protocol])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -70,9 +70,6 @@ class Database:
         pages = self.value("PRAGMA page_count") - self.value("PRAGMA freelist_count")
         return pages * int(self.value("PRAGMA page_size"))
 
-    def free_share(self) -> float:
-        return self.value("PRAGMA freelist_count") / self.value("PRAGMA page_count")
-
     def copy_from(self, other: Database) -> None:
         """Become a copy of it, in one transaction. It waits for the write lock."""
         try:
@@ -80,14 +77,13 @@ class Database:
         except sqlite3.Error as error:
             raise self._explained(error) from error
 
-    def scrub(self, *, rewrite: bool = True) -> str | None:
-        """Empty the log, which holds earlier states of the pages. Returns why not, if it could not be done.
+    def scrub(self) -> str | None:
+        """Rewrite the file and empty its log. Returns why not, if it could not be done.
 
-        Only rewriting the file also reaches the stray copies of rows that moving them left inside pages.
+        `secure_delete` alone would leave the stray copies of rows that moving them left inside pages.
         """
         try:
-            if rewrite:
-                self.run("VACUUM")
+            self.run("VACUUM")
             if not self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
                 return None
         except StoreError as error:
@@ -120,6 +116,10 @@ class Database:
         """Unlike `executescript`, this stays inside the current transaction."""
         for statement in script.split(";\n"):
             self.run(statement)
+
+    def define(self, name: str, function: Callable[..., Any]) -> None:
+        """Let this connection's SQL call the function."""
+        self._connection.create_function(name, -1, function)
 
     def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         """The first column of the first row, or None."""

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from ..model import END_OF_TIME, Micros, Value, now
+from .grants import Grant
 from .graph import Graph
 from .journal import Journal
+from .scope import Confinement, MaskMaker
 
 
 class Status(Value, frozen=True):
@@ -19,12 +21,15 @@ class Status(Value, frozen=True):
     """Exchanges known to have been relayed and not recorded."""
     unrecognised: int
     gaps: int
+    removed: int = 0
+    """Calls that retention, sampling or `forget` took out of the journal."""
 
 
 class Recording:
     def __init__(self, journal: Journal, graph: Graph) -> None:
         self.journal = journal
         self.graph = graph
+        self.confinement: Confinement | None = None
 
     @classmethod
     def open(cls, path: Path | str, *, create: bool = False) -> Self:
@@ -34,6 +39,14 @@ class Recording:
         except BaseException:
             journal.close()
             raise
+
+    def confine(self, grant: Grant, make_mask: MaskMaker) -> None:
+        """From now on it shows only what is within the grant, and takes nothing but feedback. There is no way back."""
+        if grant.is_limited:
+            graph, journal = self.graph, self.journal
+            self.confinement = confined = Confinement(graph._db, journal._db, grant, make_mask)  # pyright: ignore[reportPrivateUsage]
+            graph.operations, graph.memories, graph.census = confined.operations, confined.memories, confined.census
+            journal.feedback = confined.feedback
 
     def close(self) -> None:
         self.graph.close()
@@ -47,6 +60,9 @@ class Recording:
 
     def pending(self) -> int:
         return self.journal.count(after=self.graph.derived_up_to)
+
+    def size(self) -> int:
+        return self.journal.size() + self.graph.size()
 
     def complete_until(self) -> Micros:
         """Calls that ended later may be missing from the graph."""
@@ -65,4 +81,5 @@ class Recording:
                 dropped=sum(gap.dropped for gap in gaps),
                 unrecognised=self.graph.count_unread(),
                 gaps=len(gaps),
+                removed=self.journal.omissions.count(),
             )
