@@ -39,6 +39,7 @@ _COMMANDS = {
     "encrypt": "encrypt",
     "mapping": "mapping",
     "token": "token",
+    "forget": "forget",
 }
 """Each command's module, in the order of the help page."""
 _PIPE_CLOSED = 141
