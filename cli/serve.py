@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import shlex
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ import click
 from ..errors import InputError
 from ..proxy.routes import REPORTS_KEY_VARIABLE, Route
 from .policy import policy_of, retention_options
+from .redaction import redaction_options
 from .service import Service, announce
 from .settings import Settings, with_settings
 
@@ -57,6 +59,7 @@ _WITH_PASSWORD = "Add the password to each proxy address, as in http://memtap:PA
 @click.option("--tls-key", metavar="FILE", help="The file of its private key, unless that is in the same file.")
 @click.option("--patch", metavar="FILE", help="Change the requests that this patch names, on their way.")
 @click.option("--grace", metavar="SECONDS", help=f"Time for open calls on a stop.  [default: {Settings.grace:g}]")
+@redaction_options
 @retention_options
 @click.option("--kinds", metavar="KINDS", help="Record only these kinds of operation, separated by commas.")
 @click.option("--check-every", metavar="AGE", help="Run `check` this often, and log its findings.")
@@ -74,6 +77,7 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     from ..proxy.ui_process import UiProcess
     from ..recorder.keeper import keeping
     from ..recorder.processes import command, log_to_stderr
+    from ..recorder.redaction import schemes
     from ..store import Recording
     from ..store.keys import read_secret
     from ..web import options
@@ -87,6 +91,7 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     patch, policy = patching.load(settings), policy_of(settings)
     settings.hand_down()
     policy.hand_down()
+    schemes.check_usable(policy.redaction)
     tls = server_context(settings.tls_cert, settings.tls_key)
     with listen(
         settings.host,
@@ -104,7 +109,10 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         # Opened here first, so that a bad database is one message and not a recorder that fails to start.
         with Recording.open(settings.db, create=True) as recording:
             encrypted = recording.journal.encrypted
+            mixed = schemes.declare(recording.journal, policy.redaction)
         log_to_stderr()
+        if mixed:
+            logging.getLogger("memtap").warning("%s", mixed)
         _warn_of_shared_passwords(settings.routes, listeners)
         if patch:
             patching.announce(patch)

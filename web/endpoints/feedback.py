@@ -8,6 +8,7 @@ from typing import Annotated, TypedDict
 from ...attribution.lookup import find_answer
 from ...errors import ForbiddenError, NotFoundError, StoreBusyError
 from ...model import Feedback, Operation, iso, now
+from ...recorder.redaction.queries import Queries
 from ...recorder.scrubbing import scrub_shapes
 from ..endpoint import doc, endpoint
 from ..site import Site
@@ -71,7 +72,9 @@ def flag(
         # Whether a question finds an answer would tell what users have asked.
         raise ForbiddenError("This token reads nothing, so it must name the answer by its id, or by the provider's.")
     answer = _awaited(site, operation, question, user)
-    feedback = Feedback(answer.id, now(), wrong, *map(_storable, (expected, evidence, claim, note)))
+    recorded = Queries(site.graph, answer.scope.user).text
+    texts = (text and recorded(text) for text in map(_storable, (expected, evidence, claim, note)))
+    feedback = Feedback(answer.id, now(), wrong, *texts)
     site.recording.journal.feedback.add(feedback)
     return feedback_shape(feedback)
 
