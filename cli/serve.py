@@ -123,7 +123,9 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         )
         recorder = command("record", settings.db)
         gauges = {role: command(role, settings.db) for role in ("backlog", "findings")}
-        greet = partial(announce, greeting, as_json, settings, ui=listeners.ui, relay=listeners.main)
+        greet = partial(
+            announce, greeting, as_json, settings, ui=listeners.ui, relay=listeners.main, encrypted=encrypted
+        )
         ui = UiProcess(options.COMMAND, guarded_options(settings, listeners.ui).encoded())
         with keeping(settings.db, policy, settings.grace):
             server.serve(

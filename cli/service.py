@@ -72,7 +72,12 @@ def _errors_logged() -> Generator[None]:
 
 
 def announce(
-    greeting: str, as_json: bool, settings: Settings, ui: socket.socket, relay: socket.socket | None = None
+    greeting: str,
+    as_json: bool,
+    settings: Settings,
+    ui: socket.socket,
+    relay: socket.socket | None = None,
+    **more: object,
 ) -> None:
     """Say that the ports are open. In a JSON log one line takes the banner's place; that of `--json` stays."""
     from ..proxy.listeners import url_of
@@ -83,6 +88,6 @@ def announce(
         if relay:
             routes = {route.name: route.upstream for route in settings.routes}
             fields |= {"url": url(relay), "routes": routes, "mode": settings.mode, "redact": settings.redact}
-        log.info("memtap is listening on %s.", url(relay or ui), extra=fields)
+        log.info("memtap is listening on %s.", url(relay or ui), extra=fields | more)
     if as_json or not logs_json():
         click.echo(greeting)

@@ -57,11 +57,10 @@ def rebuild(settings: Settings, as_json: bool) -> None:
 
 def _report(recording: Recording, as_json: bool) -> None:
     status, redaction = recording.status(), summary(recording.journal.redactions.all())
-    encrypted = recording.journal.encrypted
     if as_json:
         print_json(
             msgspec.structs.asdict(status)
-            | {"encrypted": encrypted}
+            | {"encrypted": recording.journal.encrypted}
             | ({"redaction": msgspec.to_builtins(redaction)} if redaction else {})
         )
         return
@@ -77,6 +76,6 @@ def _report(recording: Recording, as_json: bool) -> None:
     width = len(f"{max(count for count, _ in rows):,}")
     for count, label in rows:
         click.echo(f"{count:>{width},}  {label}")
-    click.echo(f"The recording is {'encrypted' if encrypted else 'not encrypted'}.")
+    click.echo(f"The recording is {'encrypted' if recording.journal.encrypted else 'not encrypted'}.")
     if redaction:
         click.echo(f"Redacted: {redaction}")
