@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import click
+from msgspec.structs import astuple
 
 from ..attribution.lookup import find_moment, find_operation
 from ..errors import InputError
@@ -21,6 +22,7 @@ from ..export.files import protect_recording, whole_file
 from ..export.formats import FORMATS, writer_of
 from ..model import SECOND, Scope
 from ..recorder.derive import derive_pending
+from ..recorder.redaction.queries import Queries
 from ..store import Recording
 from ..store.sweep import Selection
 from ..text import counted
@@ -48,8 +50,9 @@ class _Wanted:
     def excerpt(self) -> Generator[Excerpt]:
         with open_recording(self.db) as recording:
             graph = recording.graph
-            selection = Selection(self.scope, find_moment(graph, self.since) if self.since else 0)
-            root = None if self.op is None else find_operation(graph, self.op, user=self.scope.user)
+            scope = Scope(*(id and Queries(graph).id(id) for id in astuple(self.scope)))
+            selection = Selection(scope, find_moment(graph, self.since) if self.since else 0)
+            root = None if self.op is None else find_operation(graph, self.op, user=scope.user)
             yield Excerpt(recording, selection, root)
 
 

@@ -45,7 +45,7 @@ class Outside:
         self._db, self._limits = db, limits
 
     def intruders(self, user: str | None) -> Intruders:
-        limits, mine = self._limits, f"o.user_id IS ?1 AND {self._limits.operation('o')}"
+        limits, mine = self._limits, f"o.user_id IS ? AND {self._limits.operation('o')}"
         # Lineage joins no calls of two users. So what a stranger's search or a shared cache put into a prompt has no
         # edge, and is known only by its words.
         reached = f"""
@@ -72,7 +72,7 @@ class Outside:
         versions = self._db.rows(
             f"SELECT memory, text, user_id, fields FROM main.versions v WHERE n IN ({reached}) "
             f"AND NOT {limits.version('v')}",
-            [user],
+            [user] * reached.count(mine),
         )
         summaries = self._db.rows(
             f"SELECT {_TEXT} FROM main.operations o CROSS JOIN main.links l ON l.target = o.n "
@@ -138,10 +138,10 @@ class Outside:
     def has_part_of(self, user: str | None, until: Micros) -> bool:
         """Some of this user's calls or memories are outside, or a call from outside changed one that is inside."""
         limits = self._limits
-        hidden = f"started_at <= ?2 AND (kind != 'embed' OR NOT ok) AND NOT {limits.operation('o')}"
+        hidden = f"started_at <= ? AND (kind != 'embed' OR NOT ok) AND NOT {limits.operation('o')}"
         if user is None:
-            return self._exists(f"main.operations o WHERE ?1 IS NULL AND {hidden}", user, until)
-        return self._exists(f"main.operations o WHERE user_id = ?1 AND {hidden}", user, until) or self._exists(
+            return self._exists(f"main.operations o WHERE {hidden}", until)
+        return self._exists(f"main.operations o WHERE user_id = ? AND {hidden}", user, until) or self._exists(
             f"main.versions v WHERE user_id = ? AND since <= ? AND (NOT {limits.version('v')} "
             f"OR (written_by IS NOT NULL AND NOT {limits.numbered('v.written_by')}))",
             user,

@@ -47,6 +47,7 @@ class Recording:
             self.confinement = confined = Confinement(graph._db, journal._db, grant, make_mask)  # pyright: ignore[reportPrivateUsage]
             graph.operations, graph.memories, graph.census = confined.operations, confined.memories, confined.census
             graph.statements, journal.feedback = confined.statements, confined.feedback
+            graph.omissions = journal.omissions = confined.omissions
 
     def close(self) -> None:
         self.graph.close()

@@ -6,21 +6,23 @@ another user's memory in a prompt, is masked as the row is read. So no endpoint 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, Protocol, TypeVar, cast
 
-from msgspec import Struct
+import msgspec
 from msgspec.structs import replace
 
 from ..errors import ForbiddenError
 from ..filters import Filter
-from ..model import Change, Hit, Operation, Place, Scope, Search, Version
+from ..model import END_OF_TIME, Change, Hit, Micros, Operation, Place, Scope, Search, Statement, Version
+from ..text import terms
 from .census import Census, Traffic
 from .database import Database, Row
 from .feedback import Feedbacks
 from .grants import Grant
 from .memories import Memories
+from .omissions import Omissions
 from .operations import Operations
 from .outside import Intruders, Outside, Stray
 from .scope_views import GRAPH_UNLIMITED, JOURNAL_UNLIMITED, WITHHELD, Limits, graph_rules, journal_rules, shadow
@@ -58,7 +60,7 @@ class Confinement:
         graph.define("masked_excerpt", self._masked_excerpt)
         graph.define("holds_own", self._holds_own)
         journal.define("is_own", lambda operation: bool(self._owner(operation)))
-        journal.define("masked_about", lambda operation, text: self._masked(self._owner(operation)[0][0], text))
+        journal.define("masked_about", self._masked_about)
         shadow(graph, graph_rules(limits), GRAPH_UNLIMITED)
         shadow(journal, journal_rules(limits), JOURNAL_UNLIMITED)
         self.operations = _Operations(graph, self)
@@ -66,6 +68,7 @@ class Confinement:
         self.statements = _Statements(graph)
         self.census = _Census(graph, journal.path)
         self.feedback = _Feedbacks(journal)
+        self.omissions = _Omissions(journal, journal.value("SELECT id FROM recording"))
 
     def look_again(self) -> None:
         """What was found out holds for one snapshot of the graph."""
@@ -81,6 +84,12 @@ class Confinement:
     def _masked_excerpt(self, user: str | None, text: str | None) -> str | None:
         """It may begin in the middle of an intruder, where no mask would find that."""
         return "" if self.intruders(user).texts else text
+
+    def _masked_about(self, answer: str, text: str | None) -> str | None:
+        """A flag's text, whole or not at all. A mask would confirm a token's guesses to it, word by word."""
+        if text is None or not self.intruders(self._owner(answer)[0][0]).texts:
+            return text
+        return WITHHELD if BLOT.encode() in msgspec.json.encode(self.operations[answer].detail) else text
 
     def masked(self, operation: Operation) -> Operation:
         o, user = operation, operation.scope.user
@@ -129,7 +138,7 @@ class Confinement:
         if isinstance(value, str):
             is_id = field in _MEMORY_IDS and value in self.intruders(user).memories
             found = WITHHELD if is_id else self._masked(user, value)
-        elif isinstance(value, Struct):
+        elif isinstance(value, msgspec.Struct):
             names = (name for name in value.__struct_fields__ if name not in _STRUCTURAL)
             found = replace(value, **{name: self._throughout(getattr(value, name), user, name) for name in names})
         elif isinstance(value, tuple):
@@ -189,10 +198,23 @@ class _Memories(Memories):
 
 
 class _Statements(Statements):
+    def search(
+        self, users: Users, any_of: Sequence[str], roles: Sequence[str], *, until: Micros = END_OF_TIME, limit: int
+    ) -> list[Statement]:
+        """The index holds the words under a mask too, and finding a statement by one would give it away."""
+        found = super().search(users, any_of, roles, until=until, limit=limit)
+        return [each for each in found if BLOT not in each.text or not set(any_of).isdisjoint(terms(each.text))]
+
     def corpus(self, users: Users) -> Corpus:
         """The index has no view, and how often a word occurs tells whether somebody has said it."""
         sql = "SELECT 1 FROM operations WHERE user_id IS ? LIMIT 1"
         return super().corpus([user for user in users if self._db.value(sql, [user])])
+
+
+class _Omissions(Omissions):
+    def count(self) -> int:
+        """They are kept by user alone, so it is unknown how many were within the grant."""
+        return 0
 
 
 class _Census(Census):

@@ -134,7 +134,7 @@ class Gate:
                 if visit.needs_token and (digest := self._sessions.shown(request)):
                     visit.token = token_of(journal.access, digest)
         except MemtapError as error:
-            if not visit.needs_token and guard.is_local_name(request.headers):
+            if isinstance(error, StoreError) and not visit.needs_token and guard.is_local_name(request.headers):
                 raise
             log.warning("A visitor's token could not be checked. %s", error)
             raise StoreError("Tokens cannot be checked at the moment. The server's log says why.") from None

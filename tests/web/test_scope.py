@@ -6,6 +6,7 @@ from typing import get_args
 
 import pytest
 from memtap.export.formats import Format
+from memtap.model import Feedback
 from memtap.store import Recording
 from memtap.store.grants import Grant
 from memtap.store.scope import BLOT
@@ -94,15 +95,17 @@ def requests(clinic, grant):
 
 def walk(clinic, api, asked):
     """What came back from each route, less what the request itself had said."""
+    feedback = clinic.recording.journal.feedback
+    flags = feedback.flags()
     for each, prefix, ask in asked:
         rest = {name: value for name, value in ask.items() if f"{{{name}}}" not in each.path}
         how = {"json": rest} if each.method == "POST" else {"params": rest}
-        if each.path == "/feedback" and each.method == "POST":
-            rest["wrong"] = ask.get("operation") in (*clinic.flagged.values(), clinic.leaked)
-            rest["claim"] = clinic.stores["bandicoot-pet"][0] if ask.get("operation") == clinic.leaked else None
         if each.path == "/forget":
             rest["dry_run"] = True
         response = api.request(each.method, prefix + each.path.format(**ask), **how)
+        if each.role == "feedback" and response.status_code == 200:
+            id = response.json()["operation"]
+            feedback.add(flags.get(id) or Feedback(id, 0, wrong=False))  # As it was, for the walks to come.
         assert response.status_code in (200, 400, 403, 404), (response.url, response.text)
         text = response.content.decode(errors="replace")
         is_echoed = response.status_code != 200 or not prefix or {"text", "user", "agent"} & set(ask)

@@ -45,7 +45,7 @@ def test_the_first_token_closes_every_route_and_revoking_it_opens_none(traffic, 
     dropped_fact(traffic)
     assert api.get("/api/answers").status_code == 200
     secret = command("create", "ops", "--role", "admin").stdout.strip()
-    for wrong in ({}, bearer(""), bearer(secret[:-1]), bearer(access.digest_of(secret)), {"Cookie": f"t={secret}"}):
+    for wrong in ({}, {"Authorization": "Bearer"}, bearer(secret[:-1]), bearer(access.digest_of(secret)), {"Cookie": f"t={secret}"}):
         assert {api.request(*call, headers=wrong).status_code for call in CLOSED} == {401}
     assert api.get("/api/answers", params={"token": secret, "access_token": secret}).status_code == 401
     assert api.get("/api/answers").headers["www-authenticate"].startswith("Bearer")
@@ -169,7 +169,7 @@ def test_the_log_says_who_asked_for_what_and_holds_nothing_that_was_typed(traffi
         ("omars", "GET", "/api/status", None, None, 200),
         *[("omars", "GET", "/api/export", "maya", None, 200)] * 3,
         ("omars", "GET", "/answers/{operation}", "maya", answer, 404),
-        ("omars", "GET", "/api/beliefs", None, None, 404),
+        ("omars", "GET", "/api/beliefs", None, None, 200),
         ("omars", "GET", "/api/memory", "maya", None, 404),
         ("omars", "GET", "(none)", None, None, 404),
         ("omars", "POST", "/api/feedback", None, None, 403),
