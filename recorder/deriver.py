@@ -90,7 +90,8 @@ def derive_while_recording(path: Path) -> None:
                     if not running:
                         return
         except Exception as error:
-            problem = str(error) if isinstance(error, StoreError) else f"This is a bug in memtap: {error!r}"
+            bug = f"This is a bug in memtap ({type(error).__name__})."  # Its own words could quote a request.
+            problem = str(error) if isinstance(error, StoreError) else bug
             if problem != reported:
                 log.warning("Calls are recorded, but the graph is not being derived. %s", problem)
             reported = problem

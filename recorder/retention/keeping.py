@@ -153,7 +153,7 @@ class Keep:
         while self._queue:
             for head in graph.sweep.of_call(self._queue.pop()):
                 if head.kind in ("read", "retrieve"):
-                    for name in graph.sweep.returned(head.id):
+                    for name in graph.sweep.returned(head.id).values():
                         self._memory(name.place, name.memory)
                 elif head.kind in ("write", "update"):
                     self._with_write(graph.operations[head.id])
