@@ -18,6 +18,8 @@ from .journal import Journal, Narrowing
 from .links import Links
 from .memories import Memories
 from .operations import Operations
+from .ownership import Ownership
+from .redactions import Scheme
 from .statements import Statements
 from .survey import Survey
 from .sweep import Sweep
@@ -48,6 +50,7 @@ class Graph:
         self.answers = Answers(db)
         self.links = Links(db)
         self.memories = Memories(db)
+        self.ownership = Ownership(db)
         self.timelines = Timelines(db)
         self.statements = Statements(db)
         self.extensions = Extensions(db, journal.path)
@@ -145,6 +148,9 @@ class Graph:
 
     def count_derived(self) -> int:
         return self._db.value("SELECT derived FROM progress")
+
+    def redactions(self) -> list[Scheme]:
+        return self._journal.redactions.all()
 
     def gaps(self) -> list[Gap]:
         return self._journal.gaps()

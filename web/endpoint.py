@@ -12,11 +12,16 @@ from typing import Any, Literal, TypeVar, get_type_hints
 import msgspec
 
 from ..errors import InputError
+from ..recorder.redaction.queries import Queries, as_recorded
+from ..store.grants import Role
 from .site import Site
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LARGEST = 2**31
+_IDS = {"user", "agent", "session", "memory", "id", "store", "collection"}
+_OWN_NAMES = {"operation", "cause", "before", "since", "until", "at", "fate", "format", "name"}
+"""Parameters that hold times and memtap's own names. Their digits could pass for a phone number."""
 _WHERE = re.compile(r"(.*) - at `\$\.(\w+).*`")
 
 
@@ -34,6 +39,7 @@ class Endpoint:
     page: str | None
     saved_as: str | None
     """The name of the file, for a page that is downloaded."""
+    role: Role
 
     @cached_property
     def parameters(self) -> type[msgspec.Struct]:
@@ -66,8 +72,16 @@ class Endpoint:
 
     def call(self, site: Site, given: Mapping[str, Any]) -> Any:
         """The result, as plain JSON values."""
-        result = self.function(site, **msgspec.structs.asdict(self._read(given)))
-        return msgspec.json.decode(msgspec.json.encode(result))
+        return msgspec.json.decode(msgspec.json.encode(self.run(site, given)))
+
+    def run(self, site: Site, given: Mapping[str, Any]) -> Any:
+        """Every text is first redacted as the recording was: else it would match nothing, and a flag would keep it."""
+        arguments, as_id = msgspec.structs.asdict(self._read(given)), Queries(site.graph).id
+        typed = {name: text for name, text in arguments.items() if isinstance(text, str) and name not in _OWN_NAMES}
+        ids = {name: as_id(text) for name, text in typed.items() if name in _IDS}
+        as_text = as_recorded(site.recording, ids.get("user") or _user_of(site, arguments.get("operation")))
+        texts = {name: text and as_text(text) for name, text in typed.items() if name not in _IDS}
+        return self.function(site, **arguments | ids | texts)
 
     def _read(self, given: Mapping[str, Any]) -> msgspec.Struct:
         known = self.parameters.__struct_fields__
@@ -85,17 +99,31 @@ class Endpoint:
         return read
 
 
+def _user_of(site: Site, operation: str | None) -> str | None:
+    found = site.graph.operations.named(operation.strip()) if operation and site.graph.redactions() else None
+    return found.scope.user if found else None
+
+
 ENDPOINTS: list[Endpoint] = []
 """Filled by importing `endpoints`."""
 
 
 def endpoint(
-    path: str, *, page: str | None = None, saved_as: str | None = None, method: Literal["GET", "POST"] = "GET"
+    path: str,
+    *,
+    page: str | None = None,
+    saved_as: str | None = None,
+    method: Literal["GET", "POST"] = "GET",
+    role: Role | None = None,
 ) -> Callable[[Function], Function]:
-    """Serve the function at /api + `path`, and with `page` that template at `path`."""
+    """Serve the function at /api + `path`, and with `page` that template at `path`.
+
+    Unless `role` says otherwise, a GET needs a token that may read, and a POST one that may administer.
+    """
+    needed = role or ("read" if method == "GET" else "admin")
 
     def register(function: Function) -> Function:
-        ENDPOINTS.append(Endpoint(method, path, function, page, saved_as))
+        ENDPOINTS.append(Endpoint(method, path, function, page, saved_as, needed))
         return function
 
     return register
