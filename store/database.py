@@ -74,7 +74,7 @@ class Database:
         """Become a copy of it, in one transaction. It waits for the write lock."""
         try:
             other._connection.backup(self._connection, sleep=0.02)
-        except sqlite3.Error as error:
+        except self._failure as error:
             raise self._explained(error) from error
 
     def scrub(self) -> str | None:

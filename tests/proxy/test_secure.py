@@ -52,6 +52,11 @@ def test_every_port_speaks_https(proxy, upstream):
     assert recorded(proxy, "/root").outcome == "complete"
 
 
+def test_the_ui_answers_over_https(proxy):
+    response = httpx.get(f"https://127.0.0.1:{proxy.ui_port}/", verify=TRUST, timeout=PATIENCE)
+    assert (response.status_code, "<html" in response.text) == (200, True)
+
+
 def test_the_openai_client_gets_each_event_of_a_stream_as_it_comes(proxy, upstream):
     heard = threading.Event()
 

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 import sqlcipher3
@@ -148,6 +148,32 @@ def test_a_key_file_may_be_saved_by_any_editor(tmp_path, use, monkeypatch):
     monkeypatch.setenv(f"{VARIABLE}_FILE", "")
     result = CliRunner().invoke(cli, ["status", f"--db={db}", f"--config={tmp_path / 'memtap.toml'}"])
     assert "The recording is encrypted." in result.output
+
+
+def test_a_backup_is_made_as_the_docs_say_and_is_encrypted_too(tmp_path, use):
+    use(KEY)
+    db, copy = record(tmp_path), tmp_path / "copy.db"
+    with closing(sqlcipher3.connect(db)) as journal:
+        journal.execute(f"""PRAGMA key = "x'{KEY}'" """)
+        journal.execute("VACUUM INTO ?", [str(copy)])
+    with Recording.open(copy) as recording:
+        assert (recording.journal.encrypted, recording.journal.count()) == (True, 1)
+
+
+def test_a_graph_is_swapped_under_a_reader(tmp_path, use):
+    use(KEY)
+    db = record(tmp_path)
+    with ExitStack() as stack:
+        reader, graph, side = (
+            stack.enter_context(closing(Database(db.with_name(f"memtap.db.{name}"), create=True)))
+            for name in ("graph", "graph", "graph.next")
+        )
+        side.run("CREATE TABLE operations (id)")
+        with reader.snapshot():
+            assert reader.value("SELECT count(*) FROM operations") == 1
+            graph.copy_from(side)
+            assert reader.value("SELECT count(*) FROM operations") == 1
+        assert reader.value("SELECT count(*) FROM operations") == 0
 
 
 def test_a_changed_page_is_reported_as_damage(tmp_path, use):
