@@ -53,7 +53,7 @@ def test_every_port_speaks_https(proxy, upstream):
 
 
 def test_the_ui_answers_over_https(proxy):
-    response = httpx.get(f"https://127.0.0.1:{proxy.ui_port}/", verify=TRUST, timeout=PATIENCE)
+    response = httpx.get(f"https://127.0.0.1:{proxy.ui_port}/", verify=TRUST, timeout=PATIENCE, follow_redirects=True)
     assert (response.status_code, "<html" in response.text) == (200, True)
 
 

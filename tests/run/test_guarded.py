@@ -21,7 +21,7 @@ from tests.support.proxy import memtap
 from tests.support.residue import residue
 
 pytestmark = needs_mitmproxy
-KEY, PLANTED = "9d" * 32, "My dialysis is at the Quarrendon clinic"
+KEY, TOKEN, PLANTED = "9d" * 32, "4b" * 32, "My dialysis is at the Quarrendon clinic"
 AGENT = """
 import json, os, sys, urllib.request
 body = json.dumps({"model": "m", "messages": [{"role": "user", "content": sys.argv[1]}]}).encode()
@@ -41,7 +41,7 @@ def ran(tmp_path_factory):
     (folder / "key").write_text(KEY)
     trustme.CA().issue_cert("memtap.test").private_key_and_cert_chain_pem.write_to_path(folder / "tls.pem")
     (folder / "memtap.toml").write_text('db = "data/memtap.db"\nencryption_key_file = "key"\ntls_cert = "tls.pem"')
-    env = {"MEMTAP_INTERCEPT_PASSWORD": "swordfish", "MEMTAP_TOKEN": "a-token", "XDG_DATA_HOME": folder / "data/share"}
+    env = {"MEMTAP_INTERCEPT_PASSWORD": "swordfish", "MEMTAP_TOKEN": TOKEN, "XDG_DATA_HOME": folder / "data/share"}
     with running_upstream() as upstream:
         upstream.replies(ANSWER, [(b"Content-Type", b"application/json")])
         flags = ["--config=memtap.toml", "--json", "--intercept", f"--route=openai={upstream.url}"]
@@ -57,7 +57,7 @@ def test_the_agent_and_its_hook_work_without_knowing_the_certificate(ran):
 
 
 def test_the_agent_gets_none_of_memtaps_secrets(ran):
-    assert [word for word in (KEY, "ENCRYPTION_KEY", "swordfish", "a-token") if word in str(ran.environment)] == []
+    assert [word for word in (KEY, "ENCRYPTION_KEY", "swordfish", TOKEN) if word in str(ran.environment)] == []
 
 
 def test_the_agent_keeps_its_own_secrets_and_memtaps_other_settings():
