@@ -34,7 +34,8 @@ def find_operation(graph: Graph, name: str, *, user: str | None = None) -> Opera
         raise NotFoundError(f"The recording holds no answer{whose} yet. `memtap ops` lists what it does hold.")
     if found := graph.operations.named(name):
         return found
-    raise NotFoundError(f"No operation has the id {name!r}. `memtap ops` lists the ids.")
+    hint = " Retention or `forget` may have removed it." if graph.omissions.count() else ""
+    raise NotFoundError(f"No operation has the id {name!r}.{hint} `memtap ops` lists the ids.")
 
 
 def find_answer(
