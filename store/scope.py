@@ -162,7 +162,7 @@ class _Operations(Operations):
         self._confinement = confinement
 
     def count(self) -> int:
-        return self._db.value("SELECT count(*) FROM operations")
+        return self._db.value(f"SELECT count(*) FROM {Limits(self._confinement.grant).all_operations}")
 
     def _whole(self, row: Row) -> Operation:
         return self._confinement.masked(super()._whole(row))

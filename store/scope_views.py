@@ -36,6 +36,11 @@ class Limits:
         """A guess at whose call it is may be wrong, so it opens the call to nobody."""
         return f"({self._filed(o)} AND {o}.basis != 'guessed')"
 
+    @property
+    def all_operations(self) -> str:
+        """What follows FROM, for a count. Here the index by user does help."""
+        return f"main.operations y WHERE {self.operation('y').replace('+', '')}"
+
     def numbered(self, n: str) -> str:
         return f"EXISTS (SELECT 1 FROM main.operations x WHERE x.n = {n} AND {self.operation('x')})"
 
@@ -56,7 +61,7 @@ class Limits:
 def graph_rules(limits: Limits) -> dict[str, Rule]:
     seen, own = limits.numbered, limits.version("v")
     thread = f"SELECT id FROM main.operations y WHERE y.id = t.thread AND {limits.operation('y')}"
-    calls = f"SELECT count(DISTINCT rtrim(id, '0123456789')) FROM main.operations y WHERE {limits.operation('y')}"
+    calls = f"SELECT count(DISTINCT rtrim(id, '0123456789')) FROM {limits.all_operations}"
     remembered = f"SELECT 1 FROM main.versions v WHERE v.memory = t.memory AND +v.user_id IS t.user_id AND {own}"
     text, before = (
         f"coalesce(t.{column}, (SELECT text FROM main.statements WHERE n = t.{column}_in))"

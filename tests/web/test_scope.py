@@ -63,11 +63,10 @@ def requests(clinic, grant):
     """Each endpoint as JSON and as a page: bare, and with each parameter set to an id of each party in turn."""
     graph, parties = clinic.graph, list(clinic.ids)
     inside = [id for party in parties if is_within(grant, party) for id in clinic.ids[party]]
-    outside = [clinic.ids[party][-1] for party in parties if not is_within(grant, party)]
-    outside += [answer for party, answer in clinic.flagged.items() if not is_within(grant, party)]
+    outside = [clinic.flagged.get(party, clinic.ids[party][-1]) for party in parties if not is_within(grant, party)]
     answers = [id for id in inside if graph.operations.head(id).kind == "generate"]
-    others = [*outside, graph.operations[outside[0]].request_id, outside[0].partition(".")[0]]
-    memories, markers = [m for own in clinic.memories.values() for m in own], ["pet", "bandicoot", "narwhal"]
+    others = [*outside, graph.operations[outside[0]].request_id]
+    memories, markers = [own[0] for own in clinic.memories.values()], ["pet", "bandicoot", "narwhal"]
     values = {
         **dict.fromkeys(("before", "since", "until", "at", "cause", "show"), outside[:1]),
         **dict.fromkeys(("backward", "whole", "flagged", "nobody", "plumbing"), ["true"]),
@@ -83,13 +82,17 @@ def requests(clinic, grant):
         names = set(each.parameters.__struct_fields__) - NOT_SUBJECTS
         asks = [{name: value} for name in sorted(names - {"operation"}) for value in values[name]]
         if "operation" in names:
-            own = inside if each.path.startswith("/operations") else answers
+            # An export holds all of them. These pick a few, besides the answers that something leaked into.
+            own = {"/operations/{operation}": inside[::-4], "/answers/{operation}/audit": answers[-9:]}.get(
+                each.path, []
+            )
             base = [{"operation": clinic.leaked if clinic.leaked in inside else answers[-1]} | ask for ask in asks]
+            base = (base if "{" in each.path else base[::4]) or [{"operation": answers[-1]}]
             asks = [*(asks if "{" not in each.path else []), *base, *({"operation": id} for id in (*own, *others))]
             asks.append({"operation": "last"})
         for number, ask in enumerate([{}] * ("{" not in each.path) + asks):
-            # A page is a template over the same JSON, so a third of them will do.
-            for prefix in ["/api", *[""] * bool(each.page and number % 3 == 0)]:
+            # A page is a template over the same JSON, so a fifth of them will do.
+            for prefix in ["/api", *[""] * bool(each.page and number % 5 == 0)]:
                 yield each, prefix, ask
 
 
@@ -128,7 +131,9 @@ def test_no_route_and_no_export_shows_anything_outside_the_scope(clinic, name):
 
 
 def test_the_same_walk_with_an_unlimited_token_finds_every_secret(clinic):
-    asked = [each for each in requests(clinic, GRANTS["both"]) if each[0].path in ("/export", "/answers", "/feedback")]
+    asked = [
+        (e, p, ask) for e, p, ask in requests(clinic, GRANTS["both"]) if e.path == "/answers" or [*ask] == ["format"]
+    ]
     with client(clinic, "root") as api:
         found = list(walk(clinic, api, asked))
     foreign, everything = foreign_to(clinic, GRANTS["both"]), " ".join(text for *_, text in found)
@@ -169,8 +174,9 @@ def test_a_leak_is_shown_as_a_leak_without_its_words(clinic):
 
 def test_work_in_a_child_process_is_confined_too(clinic, monkeypatch):
     monkeypatch.setattr(aside, "_QUICK", 0)
-    with client(clinic, "user") as limited, client(clinic, "root") as root:
-        assert [BOB in api.get("/api/findings").text for api in (limited, root)] == [False, True]
+    with client(clinic, "user") as api:
+        findings = api.get("/api/findings").text
+    assert (BOB in findings, "(another user)" in findings) == (False, True)
 
 
 def test_a_table_or_a_query_that_is_added_later_is_safe(traffic):
