@@ -69,9 +69,9 @@ def requests(clinic, grant):
     memories, markers = [own[0] for own in clinic.memories.values()], ["pet", "bandicoot", "narwhal"]
     values = {
         **dict.fromkeys(("before", "since", "until", "at", "cause", "show"), outside[:1]),
-        **dict.fromkeys(("backward", "whole", "flagged", "nobody", "plumbing"), ["true"]),
-        **dict.fromkeys(("memory", "id"), [*memories, "bandicoot-misfiled"]),
-        **dict.fromkeys(("expected", "evidence", "claim"), ["User keeps a pet named Zoë"]),
+        **dict.fromkeys(("backward", "whole", "flagged", "nobody", "plumbing"), ("true",)),
+        **dict.fromkeys(("memory", "id"), (*memories, "bandicoot-misfiled")),
+        **dict.fromkeys(("expected", "evidence", "claim"), ("User keeps a pet named Zoë",)),
         "user": [ADA, BOB, CYD],
         "agent": [NURSE, BANKER],
         "text": [*markers, outside[0]],
