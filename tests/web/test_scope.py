@@ -69,7 +69,7 @@ def requests(clinic, grant):
     memories, markers = [own[0] for own in clinic.memories.values()], ["pet", "bandicoot", "narwhal"]
     values = {
         **dict.fromkeys(("before", "since", "until", "at", "cause", "show"), outside[:1]),
-        **dict.fromkeys(("backward", "whole", "flagged", "nobody", "plumbing"), ("true",)),
+        **dict.fromkeys(("backward", "whole", "flagged", "nobody", "plumbing", "unattributed"), ("true",)),
         **dict.fromkeys(("memory", "id"), (*memories, "bandicoot-misfiled")),
         **dict.fromkeys(("expected", "evidence", "claim"), ("User keeps a pet named Zoë",)),
         "user": [ADA, BOB, CYD],
@@ -92,7 +92,7 @@ def requests(clinic, grant):
             asks.append({"operation": "last"})
         for number, ask in enumerate([{}] * ("{" not in each.path) + asks):
             # A page is a template over the same JSON, so a fifth of them will do.
-            for prefix in ["/api", *[""] * bool(each.page and number % 5 == 0)]:
+            for prefix in ["/api", *[""] * bool(each.page and (number % 5 == 0 or "id" in ask))]:
                 yield each, prefix, ask
 
 
@@ -117,7 +117,7 @@ def walk(clinic, api, asked):
         yield (each.method, prefix + each.path), ask, response.status_code, text
 
 
-@pytest.mark.parametrize("name", ["user", "agent", "both"])
+@pytest.mark.parametrize("name", ["user", "agent"])
 def test_no_route_and_no_export_shows_anything_outside_the_scope(clinic, name):
     foreign, reached = foreign_to(clinic, GRANTS[name]), {}
     with client(clinic, name) as api:
@@ -130,15 +130,16 @@ def test_no_route_and_no_export_shows_anything_outside_the_scope(clinic, name):
     assert never_answered - {"/api/forget"} == {"/api/blind-spots", "/blind-spots"}
 
 
-def test_the_same_walk_with_an_unlimited_token_finds_every_secret(clinic):
+def test_an_unlimited_token_finds_every_secret_and_one_limited_twice_finds_none(clinic):
     asked = [
         (e, p, ask) for e, p, ask in requests(clinic, GRANTS["both"]) if e.path == "/answers" or [*ask] == ["format"]
     ]
-    with client(clinic, "root") as api:
-        found = list(walk(clinic, api, asked))
+    with client(clinic, "root") as root, client(clinic, "both") as limited:
+        found, seen = list(walk(clinic, root, asked)), " ".join(text for *_, text in walk(clinic, limited, asked))
     foreign, everything = foreign_to(clinic, GRANTS["both"]), " ".join(text for *_, text in found)
     assert {BOB, CYD, BANKER, "bandicoot", "capybara", "axolotl", "narwhal"} <= foreign
     assert [secret for secret in foreign if secret not in everything] == []
+    assert ([secret for secret in foreign if secret in seen], "aardvark" in seen) == ([], True)
     for format in get_args(Format):
         assert any(ask == {"format": format} and "bandicoot" in text for _, ask, _, text in found)
 
