@@ -99,7 +99,8 @@ def _counts(outcome: Outcome, *, done: bool) -> Iterator[str]:
         yield f"{remove} {counted(removed.exchanges, 'exchange')}{found and ' of ' + found}: {_kinds(removed.by_kind)}."
         yield from (f"  {count:,} {_GROUNDS[why]}" for why, count in removed.by_ground.items() if why in _GROUNDS)
     if removed.memories or removed.feedback:
-        yield f"{remove} the record of {counted(removed.memories, 'memory', 'memories')} and {_flags(removed.feedback)}."
+        memories = counted(removed.memories, "memory", "memories")
+        yield f"{remove} the record of {memories} and {_flags(removed.feedback)}."
     if rewritten.exchanges or rewritten.feedback:
         shared = counted(rewritten.exchanges, "exchange")
         yield f"{rewrite} {shared} and {_flags(rewritten.feedback)} that stay for others, without their words and id."

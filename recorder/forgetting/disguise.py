@@ -20,6 +20,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from ...model import END_OF_TIME, Micros
 from ...text import WORD, fold, term, words
 from ..redaction.leaves import Edit, edited
 from .words import WINDOW, Run, Words, is_telling, telling_terms, windows
@@ -41,6 +42,7 @@ class Audience(NamedTuple):
     users: frozenset[str]
     """Empty if that is not known."""
     exchange: str
+    at: Micros
 
 
 class Disguise:
@@ -49,7 +51,11 @@ class Disguise:
         self.seen = set(theirs.common_terms)
         """Their terms that the calls which stay have had so far, other than by a leak."""
         self._windows: defaultdict[Run, dict[str, frozenset[str]]] = defaultdict(dict)
-        """The terms to replace in each, by reach. A text of one word counts only as a line of its own."""
+        """The terms to replace in each, by reach."""
+        self._alone: set[Run] = set()
+        """Windows that are too short to count unless they are a line of their own."""
+        self._released: dict[tuple[Run, str], Micros] = {}
+        """When a user came by a window without the leak."""
         self._sizes: set[int] = set()
         self._values: defaultdict[str, set[str]] = defaultdict(set)
         self._terms: defaultdict[str, set[str]] = defaultdict(set)
@@ -73,6 +79,7 @@ class Disguise:
             run = words(text)
             unshared = [each for each in windows(run, min(WINDOW, len(run))) if each not in self._theirs.shared]
             self._add_windows(unshared, telling_terms(run), new)
+            self._alone.update(each for each in unshared if len(each) == 1)
             self._add_terms(run, new)
 
     def add_value(self, value: str, reach: Collection[str]) -> None:
@@ -80,8 +87,8 @@ class Disguise:
             self._values[value].update(reach)
             self._add_terms(words(value), reach)
 
-    def follow(self, given: Iterable[str], made: Iterable[str], audience: Audience) -> None:
-        """A word of what a model made is the leak's if nothing else that it was given has the word."""
+    def follow(self, given: Iterable[str], made: Iterable[str], audience: Audience) -> bool:
+        """A word that a model made is the leak's if nothing else that it was given has it. False if given none."""
         leaked, others = set[str](), set[str]()
         for text in given:
             edits = self.edits(text, audience)
@@ -89,7 +96,15 @@ class Disguise:
             others |= telling_terms(words(edited(text, edits)))
         for run in map(words, made) if leaked - others else ():
             reach = self.reach_of(audience, onward=True)
-            self._add_windows(windows(run, min(WINDOW, len(run))), leaked - others, reach)
+            self._add_windows(windows(run, min(WINDOW, len(run))), leaked - others, reach, is_made=True)
+        return bool(leaked)
+
+    def release(self, made: Iterable[str], audience: Audience) -> None:
+        """A model made this without the leak. Where it happens to say the same, that is its user's from now on."""
+        for run in map(words, made):
+            for window in (each for size in self._sizes for each in windows(run, size) if each in self._windows):
+                for user in audience.users or [ANYBODY]:
+                    self._released.setdefault((window, user), audience.at)
 
     def may_touch(self, audience: Audience) -> bool:
         reached = not self._users.isdisjoint([ANYBODY, *audience.users]) if audience.users else bool(self._users)
@@ -117,12 +132,17 @@ class Disguise:
     def _in_windows(self, text: str, found: list[re.Match[str]], run: list[str], audience: Audience) -> Iterator[int]:
         for size in self._sizes:
             for start, window in enumerate(windows(run, size)):
-                if window in self._windows and (size > 1 or _stands_alone(text, *found[start].span())):
+                if window in self._windows and (
+                    window not in self._alone
+                    or _stands_alone(text, found[start].start(), found[start + size - 1].end())
+                ):
                     terms = self._terms_of(window, audience)
                     yield from (start + place for place, word in enumerate(window) if term(word) in terms)
 
     def _terms_of(self, window: Run, audience: Audience) -> set[str]:
         found: set[str] = set()
+        if any(self._released.get((window, user), END_OF_TIME) <= audience.at for user in audience.users or [ANYBODY]):
+            return found
         for reach, terms in self._windows[window].items():
             if self._reaches(reach, audience):
                 # A leak into an unknown user's call is a poor reason to take from anybody what they said themselves.
@@ -135,9 +155,16 @@ class Disguise:
             return reach == audience.exchange
         return reach == ANYBODY or reach in audience.users or not audience.users
 
-    def _add_windows(self, found: Iterable[Run], terms: set[str], reach: Collection[str]) -> None:
+    def _add_windows(
+        self, found: Iterable[Run], terms: set[str], reach: Collection[str], *, is_made: bool = False
+    ) -> None:
         for window in found:
-            if replaced := frozenset(telling_terms(window) & terms):
+            is_short = len(window) < WINDOW
+            if (replaced := frozenset(telling_terms(window) & terms)) and (
+                is_short or window not in self._theirs.shared
+            ):
+                if is_made and is_short and window not in self._windows:
+                    self._alone.add(window)
                 self._sizes.add(len(window))
                 for each in reach:
                     self._windows[window][each] = replaced | self._windows[window].get(each, frozenset())

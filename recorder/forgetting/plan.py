@@ -131,7 +131,7 @@ class Plan:
         if id in self.gone or self.calls.user_of(feedback.operation) in self._users:
             return None
         owners = self._calls[id].owners if id in self._calls else set[str]()
-        audience = Audience(frozenset(owners - self._users), f"feedback on {id}")
+        audience = Audience(frozenset(owners - self._users), f"feedback on {id}", 0)
         parts = {name: text for name in ("expected", "evidence", "claim", "note") if (text := getattr(feedback, name))}
         for source in self._sources_in(parts.values()):
             self._disguise.add(source.text, self._disguise.reach_of(audience, onward=False))
@@ -211,13 +211,14 @@ class Plan:
             self.gone[call.id] = Removal(*found, call.kind, call.ended_at)
             self._leaked_vectors.update(_digests(details, Embedding))
             return
-        audience = Audience(frozenset(call.owners - self._users), call.id)
+        audience = Audience(frozenset(call.owners - self._users), call.id, call.ended_at)
         is_named = self._is_named(call, exchange, texts)
         self._add_leaks(call, exchange, audience, sources, details, is_named)
-        is_touched = self._disguise.may_touch(audience) and any(self._disguise.edits(text, audience) for text in texts)
-        has_vector = not self._leaked_vectors.isdisjoint(_digests(details, Search, Change))
+        is_touched = self._disguise.may_touch(audience) and self._holds_a_leak(texts, audience)
         if is_touched:
-            self._follow(details, audience)
+            self._follow(details, audience, may_be_innocent=not sources)
+            is_touched = self._holds_a_leak(texts, audience)
+        has_vector = not self._leaked_vectors.isdisjoint(_digests(details, Search, Change))
         if is_touched or is_named or has_vector:
             self.changed[call.id] = audience
             if not has_vector and call.owners.isdisjoint(self._users) and call.kind in ("retrieve", "read"):
@@ -292,7 +293,7 @@ class Plan:
             for first in (self._embedded.pop(digest, None) for digest in _digests(details, Search)):
                 if first and first.id in self.gone and len(self.calls.by_exchange.get(first.id, ())) == 1:
                     del self.gone[first.id]
-                    self.changed[first.id] = Audience(frozenset(call.owners), first.id)
+                    self.changed[first.id] = Audience(frozenset(call.owners), first.id, first.ended_at)
 
     def _add_leaks(
         self,
@@ -334,11 +335,16 @@ class Plan:
             if not self._words.is_anothers(text) and len(text.split()) == 1:
                 self._disguise.add_value(text, reach)
 
-    def _follow(self, details: list[tuple[str, Detail]], audience: Audience) -> None:
+    def _holds_a_leak(self, texts: set[str], audience: Audience) -> bool:
+        return any(self._disguise.edits(text, audience) for text in texts)
+
+    def _follow(self, details: list[tuple[str, Detail]], audience: Audience, *, may_be_innocent: bool) -> None:
         for _, detail in details:
             if isinstance(detail, ModelCall):
                 given, made = ([piece for text in texts for piece in pieces(text)] for texts in _sides(detail))
-                self._disguise.follow(given, made, audience)
+                # Where the provider keeps the history, a request does not show all that the model was given.
+                if not self._disguise.follow(given, made, audience) and may_be_innocent and not detail.previous_id:
+                    self._disguise.release(made, audience)
             elif isinstance(detail, Embedding) and detail.vector and self._disguise.edits(detail.text or "", audience):
                 self._leaked_vectors.add(detail.vector.digest)
 

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from ...attribution.judges.grammar import ENGLISH
-from ...model import END_OF_TIME, Embedding, Micros, ModelCall, Search, exchange_of
+from ...interceptors import is_transcript_query
+from ...model import END_OF_TIME, Embedding, Micros, ModelCall, Search
 from ...store.ownership import Said
 from ...text import key, plain, sentences, term, words
 from .calls import Calls
@@ -23,11 +25,12 @@ _SHORTEST_PHRASE, _TELLING_WORDS = 3, 2
 _LONGEST_PHRASE, _STRIDE = 8, 4
 _SUPPLIED = ("system", "tool", "document")
 """Roles of texts that the agent put into a prompt. Nobody said them there."""
+_SAY_NOTHING = ENGLISH | {"assistant", "human", "system", "ai"}
 _MADE = ("memory", "candidate", "summary")
 
 
 def is_telling(word: str) -> bool:
-    return word not in ENGLISH and (len(word) > 1 or not word.isascii() or word.isdigit())
+    return word not in _SAY_NOTHING and (len(word) > 1 or not word.isascii() or word.isdigit())
 
 
 def telling_terms(run: Sequence[str]) -> set[str]:
@@ -102,8 +105,9 @@ class Words:
         for head in calls.heads.values():
             if (user := calls.speaker_of(head.id)) in calls.users and head.kind in ("retrieve", "embed", "extract"):
                 match calls.graph.operations[head.id].detail:
-                    case Search(query=str(text), while_adding=False) | Embedding(text=str(text)) if "\n" not in text:
-                        self._add(text, user or "", "query", head.started_at)
+                    case Search(query=str(text), while_adding=False) | Embedding(text=str(text)):
+                        if not is_transcript_query(text):
+                            self._add(text, user or "", "query", head.started_at)
                     case ModelCall(messages=messages):
                         instructions.update(message.text for message in messages if message.role == "system")
                     case _:
@@ -130,12 +134,12 @@ class Words:
         calls, leaks = self._calls, _Leaks()
         for search, text in (each for found in calls.leaked.values() for each in found):
             if (user := calls.user_of(search.id)) or calls.graph.links.out_of(search.id):
-                leaks.add(user, text, search.started_at)
+                leaks.add(user, text, search.ended_at)
         runs = [tuple(words(source.text)) for source in self.texts.values()]
         own = {window for run in runs for window in windows(run, min(WINDOW, len(run)))}
         id_words = {word for user in calls.users for word in words(user)}
         common: set[Run] = set()
-        for said in calls.graph.ownership.statements():
+        for said in chain(calls.graph.ownership.statements(), self._others_queries()):
             if (user := calls.author_of(said)) in calls.users:
                 continue
             run = tuple(words(said.text))
@@ -160,6 +164,13 @@ class Words:
         for phrase in common:
             del self._phrases[phrase]
 
+    def _others_queries(self) -> Iterator[Said]:
+        for head in self._calls.heads.values():
+            if head.kind == "retrieve" and (user := self._calls.user_of(head.id)) and user not in self._calls.users:
+                search = self._calls.graph.operations[head.id].detail
+                if isinstance(search, Search) and (text := search.query) and not search.while_adding:
+                    yield Said(head.id, head.kind, "query", text, key(plain(text)), head.started_at, user, user, False)
+
     def _is_copied(self, said: Said, user: str | None, phrase: Run, leaks: _Leaks) -> bool:
         """The phrase came into this statement from them, or it is theirs under no name."""
         source = self._phrases[phrase]
@@ -170,8 +181,7 @@ class Words:
         if user is None:  # A reply that they got too may be the agent's stock phrase, and a memory a shared document.
             is_stock = said.role == "assistant" and source.role == "assistant"
             return not (is_stock or (said.role == "memory" and said.at < source.at))
-        in_a_leak = exchange_of(said.operation) in self._calls.leaked
-        return in_a_leak or leaks.reached(user, phrase, said.at)
+        return leaks.reached(user, phrase, said.at)
 
 
 class _Leaks:
