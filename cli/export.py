@@ -9,18 +9,20 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO
 
 import click
+from msgspec.structs import astuple
 
 from ..attribution.lookup import find_moment, find_operation
 from ..errors import InputError
 from ..export.excerpt import Excerpt
 from ..export.files import protect_recording, whole_file
+from ..export.formats import FORMATS, writer_of
 from ..model import SECOND, Scope
 from ..recorder.derive import derive_pending
+from ..recorder.redaction.queries import Queries
 from ..store import Recording
 from ..store.sweep import Selection
 from ..text import counted
@@ -28,13 +30,6 @@ from .output import json_option, print_json, printable
 from .session import open_recording, progress_bar
 from .settings import Settings, with_settings
 
-_FORMATS = {
-    "otlp": "..export.otlp",
-    "jsonl": "..export.jsonl",
-    "graphml": "..export.graphml",
-    "smartcomment": "..export.smartcomment",
-}
-"""The module whose `write(excerpt, out)` makes each format. It is imported only when asked for."""
 _BINARY = {"otlp"}
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
 _WORTH_A_BAR = 2000
@@ -55,14 +50,15 @@ class _Wanted:
     def excerpt(self) -> Generator[Excerpt]:
         with open_recording(self.db) as recording:
             graph = recording.graph
-            selection = Selection(self.scope, find_moment(graph, self.since) if self.since else 0)
-            root = None if self.op is None else find_operation(graph, self.op, user=self.scope.user)
+            scope = Scope(*(id and Queries(graph).id(id) for id in astuple(self.scope)))
+            selection = Selection(scope, find_moment(graph, self.since) if self.since else 0)
+            root = None if self.op is None else find_operation(graph, self.op, user=scope.user)
             yield Excerpt(recording, selection, root)
 
 
 @click.command()
 @click.argument("op", required=False)
-@click.option("--format", "format_", type=click.Choice([*_FORMATS, "html"], case_sensitive=False), required=True)
+@click.option("--format", "format_", type=click.Choice([*FORMATS, "html"], case_sensitive=False), required=True)
 @click.option(
     "--output", "-o", metavar="FILE", help="Write this file, whole or not at all.  [default: standard output]"
 )
@@ -147,7 +143,7 @@ def export(
 
 
 def _write(wanted: _Wanted, format_: str, output: str | None) -> dict[str, object]:
-    write: Callable[[Excerpt, BinaryIO], None] = import_module(_FORMATS[format_], __package__).write
+    write = writer_of(format_)
     with _destination(wanted.db, output) as out:
         if format_ in _BINARY and out.isatty():
             raise InputError(f"{format_} is binary, and this is a terminal. Give --output FILE or --endpoint URL.")

@@ -20,7 +20,7 @@ from ..model import Kind, Micros
 from ..proxy.hosts import Host, parse_host
 from ..proxy.routes import DEFAULT_ROUTES, MAX_PORT, Route, merge_routes, parse_route
 from ..recorder.policy import Kept
-from . import quantities
+from . import quantities, redaction
 from .files import decode
 
 Result = TypeVar("Result")
@@ -52,10 +52,12 @@ class Settings:
     encryption_key_file: Path | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    intercept_bind: str = "127.0.0.1"
 
     # Access
     ui_host: str | None = None
     """None for `host` under `serve`, and for loopback under `ui`."""
+    require_token: str = "auto"
 
     # Retention. None leaves it to the mode.
     mode: str = "development"
@@ -116,6 +118,10 @@ def load_settings(
     return settings.override(db=db)
 
 
+def setting_variables() -> list[str]:
+    return [f"MEMTAP_{key.upper()}" for key in _READERS]
+
+
 def _assign(settings: Settings, key: str, value: object, source: str) -> Settings:
     try:
         read = _READERS[key](value)
@@ -123,6 +129,8 @@ def _assign(settings: Settings, key: str, value: object, source: str) -> Setting
             read = merge_routes(settings.routes, read)
         elif key == "intercept_hosts":
             read = settings.intercept_hosts + read
+        elif key == "redact_patterns":
+            read = tuple(dict(settings.redact_patterns + read).items())
         return replace(settings, **{key: read})
     except InputError as problem:
         raise InputError(f"{source}: {problem}") from None
@@ -256,13 +264,17 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "patch": _path,
     "log_format": _one_of("text", "json"),
     # Privacy
+    "redact": redaction.read_detectors,
+    "redact_patterns": redaction.read_patterns,
     "redaction_key_file": _path,
     # Encryption
     "encryption_key_file": _path,
     "tls_cert": _path,
     "tls_key": _path,
+    "intercept_bind": _text,
     # Access
     "ui_host": _text,
+    "require_token": _one_of("auto", "always", "remote"),
     # Retention
     "mode": _one_of("development", "staging", "production"),
     "max_age": quantities.age,

@@ -15,6 +15,7 @@ import msgspec
 
 from ..errors import StoreBusyError, StoreError
 from ..model import END_OF_TIME, HOOK_UPSTREAM, Exchange, Gap, Kind, Micros, Omission, PatchMark, exchange_of, now
+from .access import Access
 from .bodies import pack_bodies, recipe_of, unpack_body
 from .chunks import Chunks
 from .database import Database, Row, marks
@@ -23,6 +24,7 @@ from .migrations import migrate
 from .omissions import Holds, Omissions
 from .packer import Packer
 from .reclaiming import reclaim
+from .redactions import Redactions
 
 _PLAIN = (
     *("id", "started_at", "first_byte_at", "ended_at", "route", "upstream", "method", "target"),
@@ -61,10 +63,12 @@ class Journal:
         self._packer: Packer | None = None
         self._erasures = 0
         self.path = db.path
+        self.redactions = Redactions(db)
         self.feedback = Feedbacks(db)
         self.id: str = db.value("SELECT id FROM recording")
         self.omissions = Omissions(db, self.id)
         self.holds = Holds(db)
+        self.access = Access(db)
 
     @classmethod
     def open(cls, path: Path | str, *, create: bool = False) -> Self:
@@ -160,6 +164,10 @@ class Journal:
     def get(self, exchange: str) -> Exchange | None:
         rows = self._db.rows(f"SELECT {_COLUMNS} FROM exchanges WHERE id = ?", [exchange])
         return self._exchange(rows[0]) if rows else None
+
+    def request_headers(self, exchange: str) -> dict[str, str]:
+        packed = self._db.value("SELECT request_headers FROM exchanges WHERE id = ?", [exchange])
+        return msgspec.json.decode(self._chunks.unpack(packed)) if packed else {}
 
     def has_vectors(self, exchange: str) -> bool:
         rows = self._db.rows("SELECT request_body, response_body FROM exchanges WHERE id = ?", [exchange])
