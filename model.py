@@ -68,6 +68,8 @@ HOOK_ROUTE = "hook"
 """The route of every call that the hook reported from inside the agent's process."""
 HOOK_UPSTREAM = "hook://memtap"
 """The upstream of what `run` and the hook say about themselves."""
+FORGOTTEN = "forgotten-"
+"""How the id begins that stands for a forgotten user, in a call that stays for others."""
 
 
 class Rewording(Value, frozen=True):

@@ -46,6 +46,10 @@ class Site:
             confinement.look_again()
         self._snapshot.enter_context(self.graph.snapshot())
 
+    def look_away(self) -> None:
+        """A reader keeps the graph's old pages in its log, where an erasure cannot reach them."""
+        self._snapshot.close()
+
     @cached_property
     def judge(self) -> Judge:
         o = self.options

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 
 from ...interceptors.structmem import is_batch
-from ...model import END_OF_TIME, SECOND, Embedding, Micros, ModelCall, Operation, Statement, iso
+from ...model import END_OF_TIME, FORGOTTEN, SECOND, Embedding, Micros, ModelCall, Operation, Statement, iso
 from ...store import Graph
 from ...text import key, terms, words
 from ..lineage.clues import LOOK_ALIKES, STEP
@@ -188,7 +188,8 @@ def _stray_token_ids(case: Case, since: Micros, until: Micros) -> list[str]:
 def unwatched_past(case: Case) -> list[str]:
     """Reasons why the fact may have been said before, or outside, the recording."""
     graph = case.graph
-    for user in case.users:
+    # A forgotten user's writes were recorded, and their memories are no sign that the asker's were not.
+    for user in (user for user in case.users if not (user or "").startswith(FORGOTTEN)):
         for version in graph.memories.of_unknown_origin(user, limit=1):
             example = quoted(version.text or version.memory)
             return [f"The store holds memories that no recorded call wrote, such as {example}."]

@@ -77,9 +77,15 @@ class Disguise:
         if new := [each for each in reach if (text, each) not in self._added]:
             self._added.update((text, each) for each in new)
             run = words(text)
-            unshared = [each for each in windows(run, min(WINDOW, len(run))) if each not in self._theirs.shared]
-            self._add_windows(unshared, telling_terms(run), new)
-            self._alone.update(each for each in unshared if len(each) == 1)
+            size = min(WINDOW, len(run))
+            found = list(enumerate(windows(run, size)))
+            shared = {start + n for start, window in found if window in self._theirs.shared for n in range(size)}
+            for start, window in found:
+                if window not in self._theirs.shared:
+                    # Where it overlaps what another said too, the words that differ are enough to break it.
+                    own = telling_terms([word for place, word in enumerate(window, start) if place not in shared])
+                    self._add_windows([window], own or telling_terms(window), new)
+                    self._alone.update([window] if size == 1 else [])
             self._add_terms(run, new)
 
     def add_value(self, value: str, reach: Collection[str]) -> None:
@@ -87,16 +93,25 @@ class Disguise:
             self._values[value].update(reach)
             self._add_terms(words(value), reach)
 
-    def follow(self, given: Iterable[str], made: Iterable[str], audience: Audience) -> bool:
-        """A word that a model made is the leak's if nothing else that it was given has it. False if given none."""
-        leaked, others = set[str](), set[str]()
-        for text in given:
+    def follow(self, given: Iterable[str], question: str, made: Iterable[str], audience: Audience) -> bool:
+        """Extend the leak to what a model made of it. False if it was given none.
+
+        A word is the leak's if nothing else that was given has it, or only the question does and it comes with the
+        word that it has before it in the leak.
+        """
+        leaked, others, pairs = set[str](), set[str](), set[Run]()
+        for text in {*given, question}:
             edits = self.edits(text, audience)
-            leaked |= telling_terms([fold(text[start:end]) for start, end, _ in edits])
-            others |= telling_terms(words(edited(text, edits)))
+            replaced = {fold(text[start:end]) for start, end, _ in edits}
+            leaked |= telling_terms([*replaced])
+            pairs.update(pair for pair in windows(words(text) if edits else (), 2) if pair[1] in replaced)
+            others |= set() if text == question else telling_terms(words(edited(text, edits)))
+        asked = telling_terms(words(edited(question, self.edits(question, audience))))
         for run in map(words, made) if leaked - others else ():
+            echoed = telling_terms([word for _, word in pairs.intersection(windows(run, 2))])
             reach = self.reach_of(audience, onward=True)
-            self._add_windows(windows(run, min(WINDOW, len(run))), leaked - others, reach, is_made=True)
+            taken = leaked - others - (asked - echoed)
+            self._add_windows(windows(run, min(WINDOW, len(run))), taken, reach, is_made=True)
         return bool(leaked)
 
     def release(self, made: Iterable[str], audience: Audience) -> None:

@@ -18,6 +18,7 @@ from ...store import Recording, Replies
 from ...store.sweep import Selection
 from ...text import counted
 from ..derive import Progress, catch_up
+from ..redaction.queries import Queries
 from ..retention.erasure import carry_out, erasing, rehearsed, scrub
 from .outcome import Outcome, Person, Removed, Rewritten, Unattributed
 from .plan import Plan, Removal
@@ -42,15 +43,18 @@ def forget(
     agree: Callable[[Outcome], None] = lambda _: None,
     stage: Stage = lambda name, length: nullcontext(),
 ) -> Outcome:
-    """The ids are as the recording holds them. `agree` sees what would be removed, and may raise to stop it."""
+    """`agree` sees what would be removed, and may raise to stop it."""
     if not users or not all(user.strip() for user in users):
         raise InputError("The user's id is empty. Give the id under which the agent files their memories.")
-    users, journal = list(dict.fromkeys(users)), recording.journal
+    journal, queries = recording.journal, Queries(recording.graph)
+    # Redaction may have begun midway, so a user may be there both in the clear and under a pseudonym.
+    spellings = {user: list(dict.fromkeys((queries.id(user), user))) for user in users}
+    users = list(dict.fromkeys(id for ids in spellings.values() for id in ids))
     with erasing(recording):
         with stage("Searching", journal.count()) as progress:
             plan = Plan(recording, users, unattributed=unattributed, progress=progress)
         revised = _revised_feedback(recording, plan)
-        outcome = _outcome(recording, users, plan, revised, dry_run)
+        outcome = _outcome(recording, spellings, plan, revised, dry_run)
         if dry_run:
             return outcome
         if plan.gone or plan.changed or revised:
@@ -66,6 +70,8 @@ def forget(
                 carry_out(recording, erasure, graph)
         else:
             journal.feedback.revise(revised)
+        for user in users:
+            journal.access.forget(user)
     outcome.problems += scrub(recording) + _latecomers(recording, users)
     outcome.complete = not outcome.problems
     return outcome
@@ -82,12 +88,16 @@ def _latecomers(recording: Recording, users: Sequence[str]) -> list[str]:
 
 
 def _outcome(
-    recording: Recording, users: Sequence[str], plan: Plan, revised: dict[int, Feedback | None], dry_run: bool
+    recording: Recording,
+    spellings: dict[str, list[str]],
+    plan: Plan,
+    revised: dict[int, Feedback | None],
+    dry_run: bool,
 ) -> Outcome:
     left = {id: each for id, each in plan.unattributed.items() if id not in plan.gone}
     dropped = sum(new is None for new in revised.values())
     return Outcome(
-        users=[_person(recording, user, plan) for user in users],
+        users=[_person(recording, user, ids, plan) for user, ids in spellings.items()],
         dry_run=dry_run,
         complete=False,
         removed=Removed(
@@ -110,10 +120,10 @@ def _by_kind(removals: Iterable[Removal]) -> dict[str, int]:
     return dict(Counter(each.kind for each in removals).most_common())
 
 
-def _person(recording: Recording, user: str, plan: Plan) -> Person:
-    if user in plan.calls.everyone or any(each.user == user for each in plan.gone.values()):
+def _person(recording: Recording, user: str, ids: list[str], plan: Plan) -> Person:
+    if not plan.calls.everyone.isdisjoint(ids) or any(each.user in ids for each in plan.gone.values()):
         return Person(user, "found", [])
-    if any(each.reason == "forgotten" for each in recording.journal.omissions.of(user)):
+    if any(each.reason == "forgotten" for id in ids for each in recording.journal.omissions.of(id)):
         return Person(user, "already_forgotten", [])
     known = {other.casefold(): other for other in sorted(plan.calls.everyone)}
     return Person(user, "unknown", [known[near] for near in get_close_matches(user.casefold(), known, cutoff=0.7)])

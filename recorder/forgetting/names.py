@@ -11,6 +11,7 @@ import re
 import secrets
 from collections.abc import Collection, Iterator
 
+from ...model import FORGOTTEN
 from ...text import words
 from ..redaction.leaves import Edit
 from .words import is_telling
@@ -22,7 +23,7 @@ _DEFAULTS = re.compile(r"(?i)default[-_]\w+")
 
 class Names:
     def __init__(self, users: Collection[str], everyone: Collection[str], used_by_others: Collection[str]) -> None:
-        self.stand_ins = {user: f"forgotten-{secrets.token_hex(4)}" for user in users}
+        self.stand_ins = {user: FORGOTTEN + secrets.token_hex(4) for user in users}
         self._longer = [other for other in everyone if other not in users and any(user in other for user in users)]
         self._opaque = {user for user in users if _is_opaque(user)}
         self._words = {u for u in users if _is_a_word(u) and not set(words(u)) <= set(used_by_others)} - self._opaque

@@ -342,8 +342,11 @@ class Plan:
         for _, detail in details:
             if isinstance(detail, ModelCall):
                 given, made = ([piece for text in texts for piece in pieces(text)] for texts in _sides(detail))
+                asked = [message.text for message in detail.messages if message.role == "user"]
+                question = asked[-1] if asked and not detail.extraction else ""
+                has_leak = self._disguise.follow(given, question, made, audience)
                 # Where the provider keeps the history, a request does not show all that the model was given.
-                if not self._disguise.follow(given, made, audience) and may_be_innocent and not detail.previous_id:
+                if may_be_innocent and not (has_leak or detail.previous_id):
                     self._disguise.release(made, audience)
             elif isinstance(detail, Embedding) and detail.vector and self._disguise.edits(detail.text or "", audience):
                 self._leaked_vectors.add(detail.vector.digest)

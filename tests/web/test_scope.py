@@ -29,7 +29,7 @@ GRANTS = {
 WITHOUT_DATA = {"/", "/healthz", "/api", "/api/openapi.json", "/openapi.json", "/sign-in", "/sign-out", "/static"}
 """Routes that are no endpoints, and so have no `Site` to read from."""
 NOT_SUBJECTS = {"limit", "page", "answers_page", "step", "sample", "open", "note", "wrong", "session", "fate"}
-NOT_SUBJECTS |= {"store", "collection", "name", "dry_run"}
+NOT_SUBJECTS |= {"store", "collection", "name", "dry_run", "unattributed"}
 """Parameters that name nobody. The walk fills every other, and fails on one that it does not know."""
 
 

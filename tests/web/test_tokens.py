@@ -45,14 +45,23 @@ def test_the_first_token_closes_every_route_and_revoking_it_opens_none(traffic, 
     dropped_fact(traffic)
     assert api.get("/api/answers").status_code == 200
     secret = command("create", "ops", "--role", "admin").stdout.strip()
-    for wrong in ({}, {"Authorization": "Bearer"}, bearer(secret[:-1]), bearer(access.digest_of(secret)), {"Cookie": f"t={secret}"}):
+    for wrong in (
+        {},
+        {"Authorization": "Bearer"},
+        bearer(secret[:-1]),
+        bearer(access.digest_of(secret)),
+        {"Cookie": f"t={secret}"},
+    ):
         assert {api.request(*call, headers=wrong).status_code for call in CLOSED} == {401}
     assert api.get("/api/answers", params={"token": secret, "access_token": secret}).status_code == 401
     assert api.get("/api/answers").headers["www-authenticate"].startswith("Bearer")
     assert [api.get(path).status_code for path in ("/healthz", "/static/app.css", "/sign-in")] == [200] * 3
     assert api.get("/api/answers", headers=bearer(secret) | {"Host": "memtap.corp.test"}).status_code == 200
     assert api.get("/api/answers", headers=bearer(secret) | {"Origin": "https://other.test"}).status_code == 403
-    assert (residue(tmp_path, [secret, secret[-40:]]), bool(residue(tmp_path, [access.digest_of(secret)]))) == ([], True)
+    assert (residue(tmp_path, [secret, secret[-40:]]), bool(residue(tmp_path, [access.digest_of(secret)]))) == (
+        [],
+        True,
+    )
 
     command("revoke", "ops")
     assert [api.get("/api/answers", headers=shown).status_code for shown in (bearer(secret), {})] == [401, 401]

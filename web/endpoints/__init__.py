@@ -1,7 +1,7 @@
 """The JSON API, one module for each part of the UI. A field may be added, but never renamed or removed."""
 
 from ..endpoint import ENDPOINTS as ALL
-from . import access, answers, audit, beliefs, export, feedback, graph, health, operations, status
+from . import access, answers, audit, beliefs, export, feedback, forgetting, graph, health, operations, status
 
 __all__ = [
     "ALL",
@@ -11,6 +11,7 @@ __all__ = [
     "beliefs",
     "export",
     "feedback",
+    "forgetting",
     "graph",
     "health",
     "operations",
