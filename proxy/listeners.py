@@ -62,7 +62,7 @@ def listen(
     _refuse_shared_ports(wanted | {"--intercept-port": intercept_port or 0})
     with ExitStack() as stack:
         apart = {"--ui-port": (ui_host, ui_port, "--ui-port", "--ui-host")} if ui_host else {}
-        places = [apart.get(setting, (host, number, setting)) for setting, number in wanted.items()]
+        places = [apart.get(setting, (host, number, setting, "--host")) for setting, number in wanted.items()]
         main, ui, *roots = [stack.enter_context(bind(*place)) for place in places]
         intercept = None
         if intercept_port is not None:

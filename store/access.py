@@ -47,7 +47,7 @@ class Token(Value, frozen=True):
     def shape(self) -> dict[str, object]:
         times = {"created_at": self.created_at, "expires_at": self.expires_at, "revoked_at": self.revoked_at}
         about = {"name": self.name, **msgspec.structs.asdict(self.grant), "state": self.state}
-        return about | {name: None if at is None else iso(at) for name, at in times.items()}
+        return {**about, **{name: None if at is None else iso(at) for name, at in times.items()}}
 
 
 class Entry(Value, frozen=True):

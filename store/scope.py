@@ -53,13 +53,13 @@ class Confinement:
         limits = Limits(grant)
         self.grant, self.outside, self._graph = grant, Outside(graph, limits), graph
         self.intruders = cache(self.outside.intruders)
-        self._mask = cache(lambda user: make_mask(self.intruders(user)))
+        self._mask = cache(make_mask)
         self._holds_own = cache(self.outside.holds_own)
         self._is_stranger = cache(self.outside.is_stranger)
         graph.define("masked", self._masked)
         graph.define("masked_excerpt", self._masked_excerpt)
         graph.define("holds_own", self._holds_own)
-        journal.define("is_own", lambda operation: bool(self._owner(operation)))
+        journal.define("is_own", self._is_own)
         journal.define("masked_about", self._masked_about)
         shadow(graph, graph_rules(limits), GRAPH_UNLIMITED)
         shadow(journal, journal_rules(limits), JOURNAL_UNLIMITED)
@@ -75,11 +75,11 @@ class Confinement:
         for found in (self.intruders, self._mask, self._holds_own, self._is_stranger):
             found.cache_clear()
 
-    def _owner(self, operation: str) -> list[Row]:
-        return self._graph.rows("SELECT user_id FROM operations WHERE id = ?", [operation])
+    def _is_own(self, operation: str) -> bool:
+        return self._graph.value("SELECT 1 FROM operations WHERE id = ?", [operation]) is not None
 
     def _masked(self, user: str | None, text: str | None) -> str | None:
-        return self._mask(user)(text) if text and self.intruders(user).texts else text
+        return self._mask(intruders)(text) if text and (intruders := self.intruders(user)).texts else text
 
     def _masked_excerpt(self, user: str | None, text: str | None) -> str | None:
         """It may begin in the middle of an intruder, where no mask would find that."""
@@ -87,7 +87,7 @@ class Confinement:
 
     def _masked_about(self, answer: str, text: str | None) -> str | None:
         """A flag's text, whole or not at all. A mask would confirm a token's guesses to it, word by word."""
-        if text is None or not self.intruders(self._owner(answer)[0][0]).texts:
+        if text is None or not self.intruders(self.operations.head(answer).scope.user).texts:
             return text
         return WITHHELD if BLOT.encode() in msgspec.json.encode(self.operations[answer].detail) else text
 

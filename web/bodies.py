@@ -63,7 +63,10 @@ class _Pieces:
         self.unsent = bytearray()
 
     def send(self, message: Message) -> None:
-        from_thread.run(self._send, message)
+        async def sending() -> None:
+            await self._send(message)
+
+        from_thread.run(sending)
 
     def write(self, data: bytes) -> int:
         self.unsent += data

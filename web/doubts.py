@@ -48,7 +48,7 @@ def _weighed(verdict: Verdict, doubt: str) -> Verdict:
         confidence=0.0,
         summary="memtap cannot tell with this token, because it may not see all the evidence.",
         steps=tuple(replace(step, status="unknown") if step.status == "broken" else step for step in v.steps),
-        suspects=_at_most(0.5, v.suspects),
+        suspects=() if doubt == _IN_THE_TURN else _at_most(0.5, v.suspects),
         suggestion="Ask again with a token that is not limited.",
         origin=v.origin and Origin("unknown"),
     )

@@ -118,9 +118,9 @@ class Gate:
 
     def _match(self, scope: Scope) -> tuple[str, Role | None, Mapping[str, Any]]:
         """As the router will: the first that fits, or else one that takes another method."""
-        found = [(*route.matches(scope), route, role) for route, role in self._routes]
         for wanted in (Match.FULL, Match.PARTIAL):
-            for match, child, route, role in found:
+            for route, role in self._routes:
+                match, child = route.matches(scope)
                 if match == wanted:
                     return route.path, role if match == Match.FULL else None, child["path_params"]
         return logbook.NO_ROUTE, None, {}

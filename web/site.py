@@ -6,6 +6,7 @@ from collections.abc import Generator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from .. import attribution
 from ..attribution.judges import Judge, make_judge
@@ -62,7 +63,8 @@ class Site:
         cache = self._stack.enter_context(closing(Rulings(Path(o.db))))
         return make_judge(o.judge, endpoint=o.judge_endpoint, model=o.judge_model, cache=cache)
 
-    def explain(self, answer: Operation, **asked: str | None) -> Verdict:
+    def explain(self, answer: Operation, **asked: Any) -> Verdict:
+        """Takes what `attribution.explain` does. Endpoints ask here, so that a limited token is told its limits."""
         verdict = attribution.explain(self.graph, answer, judge=self.judge, **asked)
         if confinement := self.recording.confinement:
             return doubted(verdict, Case(self.graph, answer, self.judge, None, None), confinement)

@@ -9,6 +9,9 @@ from click.testing import CliRunner
 from memtap.cli.main import cli
 from memtap.errors import StoreBusyError
 from memtap.model import SECOND, now
+from memtap.recorder.policy import Redaction
+from memtap.recorder.redaction import schemes
+from memtap.recorder.redaction.queries import Queries
 from memtap.store import access
 from memtap.store.access import Entry
 from memtap.store.grants import Grant
@@ -250,3 +253,19 @@ def test_the_commands(traffic, api, command):
 def test_a_setting_requires_tokens_before_there_are_any(traffic):
     with served(traffic.recording.journal.path, needs_token=True) as url, Api(url) as api:
         assert {api.request(*call).status_code for call in CLOSED} == {401}
+
+
+def test_on_a_redacted_recording_ids_and_texts_are_given_as_they_were_said(traffic, api, command, monkeypatch):
+    monkeypatch.setenv("MEMTAP_REDACTION_KEY", "k" * 32)
+    journal, user = traffic.recording.journal, "maya@example.com"
+    earlier = journal.access.create("earlier", Grant("read", (user,)))
+    schemes.declare(journal, Redaction(("email",)))
+    pseudonym = Queries(traffic.graph).id(user)
+    traffic.ask(pseudonym, f"Write to {pseudonym}.", "Done.")
+    later = command("create", "later", "--user", user).stdout.strip()
+    for secret in (earlier, later):
+        api.headers.update(bearer(secret))
+        assert len(api.read("/answers", user=user, text=user)["answers"]) == 1
+    assert pseudonym != user
+    assert journal.access.tokens()[-1].grant.users == (pseudonym,)
+    assert {entry.user for _, entry in journal.access.entries()} == {pseudonym}
