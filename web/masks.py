@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ..attribution.lineage.spans import Haystack, Span, needle
 from ..store.outside import Intruders
@@ -18,6 +19,8 @@ _KEY_CHARS = 16
 """The shortest opening by which `Haystack` knows a text."""
 _TELLING_WORDS = 4
 """A sentence of a longer memory is masked alone if it has this many."""
+_REMEMBERED = 1024
+"""An extractor's instructions and a chat's history come again in every call."""
 _LABEL = re.compile(r"""[^\s"'\\,;=()<>\[\]{}|]+""")
 
 
@@ -33,8 +36,12 @@ class Mask:
                 if words := needle(part):
                     self._by_opening[words[:_KEY_CHARS]].add(part)
         self._lengths = {len(opening) for opening in self._by_opening}
+        self._remembered = lru_cache(_REMEMBERED)(self._masked)
 
     def __call__(self, text: str, /) -> str:
+        return self._remembered(text)
+
+    def _masked(self, text: str) -> str:
         places = [(span.start, span.end) for span in self._spans(text)]
         if not places:
             return text
