@@ -34,8 +34,6 @@ from scripts.scale.agent import Agent
 
 FLAGGED_SHARE = 0.01
 IN_WINDOW = "(said in the window)"
-CASES = 25
-"""Of each recording. Every flag costs a pass."""
 DAY, DAYS_TURNS = 86_400 * SECOND, 1536
 DAYS = {"short-sessions": 4, "long-sessions": 16}
 """Generated recordings, with the mean number of turns in a session."""
@@ -56,19 +54,24 @@ def day_of_traffic(turns: int) -> Iterator[list[Exchange]]:
         yield recordings.cohort(f"day-{number}", start, users=1, width=recordings.WIDE, turns=turns)
 
 
-def in_production(full: Recording, path: Path, retention: Retention, flagged: Collection[str]) -> Recording:
-    """The same calls. A flag is a bare thumbs-down, and comes just after a pass, when the window holds the least."""
-    flags, last = {exchange_of(id): id for id in flagged}, full.journal.last_seq()
-    kept, waiting = Recording.open(path, create=True), list[Exchange]()
+def passes(full: Recording, kept: Recording, retention: Retention, flagged: Collection[str]) -> Iterator[Micros]:
+    """Gives `kept` the same calls, and yields the moment of each pass.
+
+    A flag is a bare thumbs-down that comes at once. A pass comes just before it, unless there was one in the last
+    quarter of a window, as a proxy would have it. Other passes would change nothing that is measured.
+    """
+    flags, last, waiting = {exchange_of(id): id for id in flagged}, full.journal.last_seq(), list[Exchange]()
+    due_at = 0
     for entry in full.journal.entries(0, last):
         waiting += filter(None, [full.journal.get(entry.id)])
-        if entry.id in flags or entry.seq == last:
+        if (entry.id in flags and entry.ended_at >= due_at) or entry.seq == last:
             kept.journal.append(waiting)
             waiting.clear()
             prune(kept, retention, moment=entry.ended_at)
+            due_at = entry.ended_at + retention.max_age // 4
+            yield entry.ended_at
         if entry.id in flags:
             kept.journal.feedback.add(Feedback(flags[entry.id], entry.ended_at))
-    return kept
 
 
 def beliefs(graph: Graph) -> set[object]:
@@ -82,7 +85,8 @@ def faults(graph: Graph) -> set[tuple[str, str]]:
 def storage(full: Recording, scratch: Path, retention: Retention) -> str:
     answers = [answer.id for answer in full.graph.operations.newest(answers=True)]
     flagged = random.Random(0).sample(answers, round(len(answers) * FLAGGED_SHARE))
-    with in_production(full, scratch / "storage.db", retention, flagged) as kept:
+    with Recording.open(scratch / "storage.db", create=True) as kept:
+        list(passes(full, kept, retention, flagged))
         found = faults(kept.graph)
         return (
             f"{len(flagged)} of {len(answers)} answers flagged; {kept.journal.count()} of {full.journal.count()} calls "
@@ -94,19 +98,32 @@ def storage(full: Recording, scratch: Path, retention: Retention) -> str:
 
 
 def verdicts(full: Recording, scratch: Path, retention: Retention, cases: Sequence[Case]) -> Counter[str]:
-    tally = Counter[str]()
-    with in_production(full, scratch / "verdicts.db", retention, [case.answer.id for case in cases]) as kept:
-        for answer, expected in cases:
-            before = explain(full.graph, answer, expected=expected)
-            after = explain(kept.graph, kept.graph.operations[answer.id], expected=expected)
-            outcome = "same" if blame(before) == blame(after) else after.stage
-            outcome = outcome if outcome in ("same", "undetermined") else "different"
-            said = when_said(before, retention.max_age)
-            if outcome == "different" or (outcome, said) == ("undetermined", IN_WINDOW):
-                print(f"  {answer.id}: {blame(before)} at {before.confidence}, {blame(after)} at {after.confidence}")
-            tally[f"{said}: {outcome}"] += 1
-            tally[f"{before.stage}: {outcome}"] += 1
+    """Each answer is explained once it has left the window, and its flag is then taken back."""
+    tally, waiting = Counter[str](), sorted(cases, key=lambda case: case.answer.ended_at)
+    with Recording.open(scratch / "verdicts.db", create=True) as kept:
+
+        def compare_up_to(moment: Micros) -> None:
+            while waiting and waiting[0].answer.ended_at < moment:
+                answer, expected = waiting.pop(0)
+                before = explain(full.graph, answer, expected=expected)
+                after = explain(kept.graph, kept.graph.operations[answer.id], expected=expected)
+                kept.journal.feedback.add(Feedback(answer.id, answer.ended_at, wrong=False))
+                outcome = "undetermined" if after.stage == "undetermined" else "different"
+                outcome = "same" if blame(before) == blame(after) else outcome
+                said = when_said(before, retention.max_age)
+                if outcome == "different" or (outcome, said) == ("undetermined", IN_WINDOW):
+                    print(f"  {answer.id} {said}: {brief(before)}, then {brief(after)}")
+                tally.update([f"{said}: {outcome}", f"{before.stage}: {outcome}"])
+
+        for moment in passes(full, kept, retention, [case.answer.id for case in cases]):
+            compare_up_to(moment - retention.max_age)
+        prune(kept, retention, moment=cases[-1].answer.ended_at + DAY)
+        compare_up_to(END_OF_TIME)
     return tally
+
+
+def brief(verdict: Verdict) -> str:
+    return f"{verdict.stage} {verdict.cause.id if verdict.cause else '-'} at {verdict.confidence}"
 
 
 def blame(verdict: Verdict) -> tuple[str, str | None]:
@@ -119,16 +136,6 @@ def when_said(verdict: Verdict, window: Micros) -> str:
     if not said:
         return "(no source)"
     return IN_WINDOW if min(said) >= verdict.answer.started_at - window else "(said before it)"
-
-
-def apart(cases: Sequence[Case], window: Micros) -> list[Case]:
-    """So far apart that no flag keeps a part of another's window."""
-    chosen: list[Case] = []
-    for case in random.Random(0).sample(cases, len(cases)):
-        rivals = (other.answer for other in chosen if other.answer.scope.user == case.answer.scope.user)
-        if all(abs(other.started_at - case.answer.started_at) > 2 * window for other in rivals):
-            chosen.append(case)
-    return chosen[:CASES]
 
 
 def main() -> None:
@@ -154,7 +161,7 @@ def main() -> None:
                 print(f"{name}: {storage(full, Path(scratch), retention)}", flush=True)
             cases = [Case(find_operation(full.graph, c.operation), c.expected) for c, _ in pairs if c.db == path.name]
             if cases and given.only != "storage":
-                total += verdicts(full, Path(scratch), retention, apart(cases, window))
+                total += verdicts(full, Path(scratch), retention, cases)
     for outcome, count in sorted(total.items()):
         print(f"{count:5}  {outcome}")
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ...model import FLAGGED, Kind, Micros, Stage, Statement, Version, iso
 from .case import Case, Returned
-from .finding import CONFIDENT, DOUBTFUL, Finding
+from .finding import CONFIDENT, DOUBTFUL, ON_TOPIC, Finding
 from .journey import Journey
 
 _WHY = {
@@ -38,8 +38,6 @@ _SUGGESTION = "Flag a wrong answer soon after it is given, keep calls for longer
 
 
 def heeding_omissions(journey: Journey, finding: Finding) -> Finding:
-    if finding.stage == "response":
-        return finding
     case = journey.case
     blind_spots = _narrowed(case, finding.stage)
     if (removal := removed_before(case)) and not _stands(journey, finding, removal[0]):
@@ -51,7 +49,13 @@ def heeding_omissions(journey: Journey, finding: Finding) -> Finding:
     if blind_spots:
         return replace(finding.unless_hidden(blind_spots), suggestion=_SUGGESTION)
     source = journey.source
-    if removal and not _is_about_a_memory(finding) and source and source.ruling.confidence < CONFIDENT:
+    if (
+        removal
+        and finding.stage != "response"
+        and not _is_about_a_memory(finding)
+        and source
+        and source.ruling.confidence < CONFIDENT
+    ):
         return finding.at_most(DOUBTFUL, f"{removal[1]} A better source may have been among them.")
     return finding
 
@@ -81,6 +85,10 @@ def _narrowed(case: Case, stage: Stage) -> list[str]:
 
 def _stands(journey: Journey, finding: Finding, whole_since: Micros) -> bool:
     case, source = journey.case, journey.source
+    if source is None and _may_need_the_message(finding):
+        return False
+    if finding.stage == "response":
+        return True
     reasons = {hold.reason for hold in case.graph.holds.on(case.answer.id)}
     if case.answer.ended_at <= whole_since and reasons <= {FLAGGED}:
         return False  # The answer is only what is left of its turn.
@@ -93,6 +101,12 @@ def _stands(journey: Journey, finding: Finding, whole_since: Micros) -> bool:
     # A flag keeps the recent past of its own user, and where none is known only that of its chat.
     is_kept = source.item.user is not None or not reasons
     return source.item.at > whole_since and (is_kept or journey.in_this_chat(source.item.operation))
+
+
+def _may_need_the_message(finding: Finding) -> bool:
+    """Only the user's own words would show a chain of facts that leads up to this one, or settle a doubt about it."""
+    is_off_topic = finding.copy is not None and finding.copy.ruling.topic < ON_TOPIC
+    return is_off_topic or (finding.stage == "response" and finding.confidence <= DOUBTFUL)
 
 
 def _is_about_a_memory(finding: Finding) -> bool:
