@@ -7,14 +7,14 @@ no check digit is asked for: a mistyped number is as personal as the right one.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from importlib import import_module
-from itertools import islice
 
 import phonenumbers
-from stdnum import luhn
+from stdnum import iban, luhn, numdb
 
+from ..scrubbing import Span
 from .found import LETTERS, Found, Text, compact
 
 KINDS = ("phone", "card", "bank", "id")
@@ -34,6 +34,7 @@ _CUE_REACH = 60
 _SENTENCE_END = re.compile(r"(?<!\bno)(?<!\bnr)(?<!\btel)(?<!\bacct)[.!] ", re.IGNORECASE)
 _FEWEST_DIGITS = {"phone": 7, "card": 12, "bank": 6, "id": 6}
 _MOST_DIGITS = 20
+_LONGEST_CODE = 34
 
 _GAP = r"[ \u00a0\u2009\u202f]"
 _DASH = r"[-\u2010-\u2015]"
@@ -87,6 +88,7 @@ _NATIONAL_IDS = {
 }
 """By python-stdnum's module, the shapes that are taken with no cue. Plain digits would pass a check too often."""
 _ID_SHAPES = {module: re.compile(shape, re.IGNORECASE) for module, shape in _NATIONAL_IDS.items()}
+_ANY_ID_SHAPE = re.compile("|".join(_NATIONAL_IDS.values()), re.IGNORECASE)
 _NINO = r"[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z] ?\d\d ?\d\d ?\d\d ?[A-D]"
 """The UK's National Insurance number has no check digit."""
 _LETTERED = re.compile(
@@ -95,16 +97,17 @@ _LETTERED = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _IBAN = re.compile(r"(?<![0-9A-Za-z])[A-Za-z]{2}\d\d(?:[ \u00a0-]?[0-9A-Za-z]){11,30}")
+_IBAN_COUNTRIES = frozenset(row[1] for row in numdb.get("iban").prefixes)
 _DIGIT = re.compile(r"\d")
 _NEAR_DIGITS = re.compile(r"\d(?:[^\d\n]{0,6}+\d)++")
+_YEAR_OR_DAY = re.compile(r"(?:\d\d?[ ,]+[A-Za-z, ]*)?(?:19|20)\d\d(?:-\d\d-\d\d)?")
 _MARGIN = 40
 """The longest value, so that none reaches out of the stretch around its digits."""
 
 
 class Numbers:
-    def __init__(self, kinds: Collection[str], known: Mapping[str, str]) -> None:
-        """`known` gives the kind of each value that a cue gave away before."""
-        self._kinds, self._known = kinds, known
+    def __init__(self, kinds: Collection[str]) -> None:
+        self._kinds = kinds
 
     def __call__(self, text: Text) -> Iterator[Found]:
         for start, end in _stretches(text.text):
@@ -113,8 +116,7 @@ class Numbers:
             for match in _LETTERED.finditer(text.text, start, end):
                 yield from self._lettered(text, match)
             for run in _RUN.finditer(text.text, start, end):
-                if _SIX_DIGITS.search(run[0]):
-                    yield from self._in_run(text, run)
+                yield from self._in_run(text, run)
 
     def named(self, number: Text) -> Iterator[Found]:
         """Only what the lead calls a number of some kind."""
@@ -123,24 +125,17 @@ class Numbers:
                 yield found._replace(start=digits.start(), end=digits.end())
 
     def _lettered(self, text: Text, match: re.Match[str]) -> Iterator[Found]:
-        value = compact(match[0])
-        if not (len(value) <= _MARGIN and sum(map(str.isdigit, value)) >= 4):
-            return
         if "id" in self._kinds and (match["nino"] or _is_national_id(match[0])):
-            yield Found(*match.span(), "id", value)
-        elif len(value) >= 6 and (kind := self._recalled(text, value) or self._cue(text, match.start())) in (
-            "bank",
-            "id",
-        ):
-            yield Found(*match.span(), kind, value, cued=True)
+            yield Found(*match.span(), "id", compact(match[0]))
+        elif _may_be_a_code(match[0]) and (kind := self._cue(text, match.start())) in ("bank", "id"):
+            yield Found(*match.span(), kind, compact(match[0]), cued=True)
 
     def _in_run(self, text: Text, run: re.Match[str]) -> Iterator[Found]:
         """Digits that belong to something else may stand beside a number, so each stretch of its parts is tried."""
-        parts = [part.span() for part in _PART.finditer(text.text, *run.span())]
+        parts = _parts(text.text, run)
         first = 0
         while first < len(parts):
-            ends = (end for _, end in reversed(parts[first : first + _MOST_PARTS]))
-            spans = [span for end in ends if _may_identify(text, *(span := _trimmed(text.text, parts[first][0], end)))]
+            spans = _spans(text.text, parts, first)
             attempts = (attempt(text, *span) for attempt in (self._by_shape, self._by_cue) for span in spans)
             if found := next(filter(None, attempts), None):
                 yield found
@@ -151,8 +146,6 @@ class Numbers:
     def _by_shape(self, text: Text, start: int, end: int) -> Found | None:
         written = text.text[start:end]
         digits = compact(written)
-        if kind := self._recalled(text, digits) or self._recalled(text, national(written), "phone"):
-            return Found(start, end, kind, national(written) if kind == "phone" else digits, cued=True)
         if text.is_id and written.isdecimal():
             return None
         kinds = [kind for kind in _shapes(written) if kind in self._kinds]
@@ -169,10 +162,6 @@ class Numbers:
             return None
         return Found(start, end, kind, national(written) if kind == "phone" else digits, cued=True)
 
-    def _recalled(self, text: Text, value: str, only: str = "") -> str | None:
-        kind = None if text.is_id else self._known.get(value)
-        return kind if only in ("", kind) else None
-
     def _cue(self, text: Text, position: int) -> str | None:
         sentence = _SENTENCE_END.split(text.before(position, _CUE_REACH))[-1]
         kinds = [cue.lastgroup for cue in _CUE.finditer(sentence)]
@@ -180,17 +169,30 @@ class Numbers:
 
 
 def spellings(text: str) -> Iterator[Found]:
-    """Everything in a short text that could be a number of some kind, given the right cue."""
-    for match in _LETTERED.finditer(text):
-        yield from (Found(*match.span(), kind, compact(match[0])) for kind in ("bank", "id"))
-    for run in _RUN.finditer(text):
-        parts = [part.span() for part in islice(_PART.finditer(text, *run.span()), 2 * _MOST_PARTS)]
-        for start, end in (_trimmed(text, start, end) for start, _ in parts for _, end in parts if start < end):
-            if _may_identify(Text(text), start, end):
-                written = text[start:end]
-                yield from (
-                    Found(start, end, k, national(written) if k == "phone" else compact(written)) for k in KINDS
-                )
+    """Everything in a text that could be a number of some kind, given the right cue."""
+    for stretch in _stretches(text):
+        for match in _LETTERED.finditer(text, *stretch):
+            if _may_be_a_code(match[0]):
+                yield from (Found(*match.span(), kind, compact(match[0])) for kind in ("bank", "id"))
+        for run in _RUN.finditer(text, *stretch):
+            parts = _parts(text, run)
+            for start, end in (span for first in range(len(parts)) for span in _spans(text, parts, first)):
+                yield Found(start, end, "phone", national(text[start:end]))
+                yield from (Found(start, end, kind, compact(text[start:end])) for kind in KINDS[1:])
+
+
+def _may_be_a_code(written: str) -> bool:
+    return 6 <= len(written) <= _LONGEST_CODE and len(_DIGIT.findall(written)) >= 4
+
+
+def _parts(text: str, run: re.Match[str]) -> list[Span]:
+    return [part.span() for part in _PART.finditer(text, *run.span())] if _SIX_DIGITS.search(run[0]) else []
+
+
+def _spans(text: str, parts: list[Span], first: int) -> list[Span]:
+    """Those that begin with this part, longest first."""
+    spans = (_trimmed(text, parts[first][0], end) for _, end in reversed(parts[first : first + _MOST_PARTS]))
+    return [span for span in spans if _may_identify(text, *span)]
 
 
 def national(written: str) -> str:
@@ -201,11 +203,11 @@ def national(written: str) -> str:
     return digits[1:] if len(digits) == 11 and digits[0] == "1" and _is_valid(digits, "US") else digits.lstrip("0")
 
 
-def _stretches(text: str) -> list[tuple[int, int]]:
+def _stretches(text: str) -> list[Span]:
     """Most of a prompt has no digits, and the patterns are slow."""
-    found: list[tuple[int, int]] = []
+    found: list[Span] = []
     for digits in _NEAR_DIGITS.finditer(text):
-        if len(digits[0]) >= 4:
+        if len(digits[0]) >= 4 and not _YEAR_OR_DAY.fullmatch(digits[0]):
             start, end = max(0, digits.start() - _MARGIN), digits.end() + _MARGIN
             if found and start <= found[-1][1]:
                 start = found.pop()[0]
@@ -213,19 +215,19 @@ def _stretches(text: str) -> list[tuple[int, int]]:
     return found
 
 
-def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:
+def _trimmed(text: str, start: int, end: int) -> Span:
     while end > start and not text[end - 1].isdecimal():
         end -= 1
     return start + (text[start] in "-(" and ")" not in text[start:end]), end
 
 
-def _may_identify(text: Text, start: int, end: int) -> bool:
-    written = text.text[start:end]
+def _may_identify(text: str, start: int, end: int) -> bool:
+    written = text[start:end]
     return (
         6 <= len(_DIGIT.findall(written)) <= _MOST_DIGITS
         and not _NO_IDENTIFIER.fullmatch(written)
-        and not (written.isdecimal() and len(written) < 10 and _is_amount(text.text, start, end))
-        and not (start > 1 and text.text[start - 1] == "." and text.text[start - 2].isdecimal())
+        and not (written.isdecimal() and len(written) < 10 and _is_amount(text, start, end))
+        and not (start > 1 and text[start - 1] == "." and text[start - 2].isdecimal())
     )
 
 
@@ -287,6 +289,8 @@ def _groups(digits: str, region: str) -> list[str]:
 
 
 def _is_national_id(written: str) -> bool:
+    if not _ANY_ID_SHAPE.fullmatch(written):
+        return False
     modules = (module for module, shape in _ID_SHAPES.items() if shape.fullmatch(written))
     forms = (written.upper(), compact(written).upper())
     return any(import_module(f"stdnum.{module}").is_valid(form) for module in modules for form in forms)
@@ -294,10 +298,10 @@ def _is_national_id(written: str) -> bool:
 
 def _ibans(text: str, start: int, end: int) -> Iterator[Found]:
     """The pattern cannot tell where one ends and the next word begins, but the check digits can."""
-    from stdnum import iban
-
     while match := _IBAN.search(text, start, end):
         start = match.start() + 4
+        if match[0][:2].upper() not in _IBAN_COUNTRIES:
+            continue
         for stop in range(match.end(), match.start() + 14, -1):
             at_an_end = text[stop - 1].isalnum() and not (text[stop : stop + 1].isalnum() and text[stop].isascii())
             if at_an_end and iban.is_valid(value := compact(text[match.start() : stop]), check_country=False):

@@ -18,7 +18,9 @@ _NOT_TEXT = re.compile(r"(?i)\s*(?:multipart|image|audio|video|font)/|.*(?:pdf|o
 
 _TOKEN_FIELD = re.compile(r"input|prompt|context|bytes|(?:\w*_)?(?:tokens|token_?ids|input_ids)", re.IGNORECASE)
 _LOGPROBS_FIELD = re.compile(r"\w*log_?probs(?:_?result)?|completion_probabilities|tokens", re.IGNORECASE)
-_MAY_HOLD_TOKENS = re.compile(rb'\[\s*+[0-9]|(?:robs|robsResult|robs_result|robabilities|okens)"\s*+:\s*+[\[{]')
+_SIGNS = [
+    re.compile(sign) for sign in (rb"\[\s*+[0-9]++\s*+[,\]]", rb'rob\w*+"\s*+:\s*+[\[{]', rb'okens"\s*+:\s*+[\[{]')
+]
 _WHOLE_NUMBERS = re.compile(r"\[[\d\s,]*\]?")
 _LEFT_OF_TOKENS = re.compile(r"\[\d{15}\]")
 _CONTAINER = re.compile(r'"\s*:\s*(?=\{|\[(?!\s*\[?\s*\d))')
@@ -64,7 +66,7 @@ def without_tokens(exchange: Exchange, key: Key) -> Exchange:
 
 
 def _without_tokens(body: bytes, key: Key) -> bytes:
-    if not _MAY_HOLD_TOKENS.search(body):
+    if not any(sign.search(body) for sign in _SIGNS):
         return body
     text = as_text(body)
     edits: list[Edit] = []

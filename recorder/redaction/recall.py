@@ -3,34 +3,51 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from ...text import fold
 from .credentials import is_distinctive
 from .found import LETTERS, Found
+from .numbers import KINDS
 
 REMEMBERED = 100_000
 """Of numbers, and as many of other values. The one that was seen longest ago goes first."""
 
 _WORD = re.compile(rf"[{LETTERS}]+")
 _IS_LETTER = re.compile(rf"[{LETTERS}]").match
+_LONG_CHARS, _HUGE_CHARS = 2000, 200_000
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower()))
+
+
+_words_of_long = lru_cache(maxsize=16)(_words)
+"""Instructions come with every call."""
 
 
 class Recall:
     def __init__(self) -> None:
-        self.numbers: dict[str, str] = {}
-        """The kind of each, by its value."""
+        self._kinds: dict[str, str] = {}
+        """Of the numbers, by their values."""
         self.learnt = 0
         self._by_first_word: dict[str, dict[str, tuple[str, str]]] = {}
         self._passing: list[tuple[str, str]] = []
 
-    def add_number(self, found: Found) -> None:
-        self.learnt += found.value not in self.numbers
-        self.numbers[found.value] = self.numbers.pop(found.value, found.kind)
-        if len(self.numbers) > REMEMBERED:
-            del self.numbers[next(iter(self.numbers))]
-
     def add(self, written: str, found: Found) -> None:
+        if found.kind in KINDS:
+            self._add_number(found)
+        else:
+            self._add_words(written, found)
+
+    def _add_number(self, found: Found) -> None:
+        self.learnt += found.value not in self._kinds
+        self._kinds[found.value] = self._kinds.pop(found.value, found.kind)
+        if len(self._kinds) > REMEMBERED:
+            del self._kinds[next(iter(self._kinds))]
+
+    def _add_words(self, written: str, found: Found) -> None:
         if not (word := _WORD.search(written)) or len(written) < 3:
             return
         first = word[0].lower()
@@ -50,14 +67,16 @@ class Recall:
                 del self._by_first_word[first]
         self._passing.clear()
 
-    def find(self, text: str) -> Iterator[Found]:
+    def find(self, text: str, numbers: Iterable[Found]) -> Iterator[Found]:
+        """`numbers` are all in the text that could be one."""
+        yield from (number._replace(cued=True) for number in numbers if self._kinds.get(number.value) == number.kind)
         if not self._by_first_word:
             return
-        lowered = text.lower()
-        for first in self._by_first_word.keys() & set(_WORD.findall(lowered)):
+        words = _words_of_long(text) if _LONG_CHARS < len(text) < _HUGE_CHARS else _words(text)
+        for first in [word for word in words if word in self._by_first_word]:
             for written, (kind, value) in self._by_first_word[first].items():
                 # Search indexes keep a copy of a text in lower case.
-                sought = fold(written) if lowered == text else written
+                sought = fold(written) if text.islower() else written
                 at = -1
                 while (at := text.find(sought, at + 1)) >= 0:
                     if not ((at and _IS_LETTER(text, at - 1)) or _IS_LETTER(text, at + len(sought))):

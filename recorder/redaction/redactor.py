@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from xxhash import xxh3_128_digest
 
@@ -44,11 +45,21 @@ _KEPT_WHOLE = re.compile(
 )
 """No part of a pseudonym, a trace's id, a UUID, a hash or a time is a value of its own."""
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
-_QUESTION = re.compile(r"[^.!?\n]*[?:]\s*\Z|(?i:please)[^.!?\n]*\.?\s*\Z")
+_SPOKEN = frozenset({"content", "text", ""})
+"""The fields in which one turn of a conversation follows another."""
+_SENTENCE_END = re.compile(r"[.!?]\s+|\n")
 _QUESTION_CHARS = 120
 _ANSWER_CHARS = 80
 """A text this short may be no more than the answer to the question before it."""
-_CACHED_TEXTS = 50_000
+_CACHED_TEXTS, _SHORT_CHARS, _MOST_CACHED = 20_000, 64, 64
+
+
+class _Reading(NamedTuple):
+    """What is known of a text with no memory of others."""
+
+    found: tuple[Found, ...]
+    numbers: tuple[Found, ...]
+    """All that could be one."""
 
 
 class Redactor:
@@ -65,8 +76,10 @@ class Redactor:
         patterns = [Pattern(*named) for named in redaction.patterns.items()]
         self._detectors = [*patterns, opaque.encoded, *(by_name[name] for name in by_name if name in chosen)]
         kinds = [kind for name, kind in _NUMBER_KINDS.items() if name in chosen]
-        self._numbers = numbers.Numbers(kinds, self._recall.numbers)
-        self._found: dict[bytes, tuple[Found, ...]] = {}
+        self._numbers = numbers.Numbers(kinds)
+        self._detectors.append(self._numbers)
+        self._has_patterns = bool(patterns)
+        self._readings: dict[Text | bytes, _Reading] = {}
         self._question = ""
         if "names" in chosen:
             names.analyzer()
@@ -91,30 +104,28 @@ class Redactor:
 
     def find(self, text: str, field: str = "") -> list[Found]:
         """In order. Where two overlap, the first and longest covers both."""
-        is_number, field = field.startswith(NUMBER), field.removeprefix(NUMBER)
-        about = _about(field)
+        is_number, about = field.startswith(NUMBER), _about(field.removeprefix(NUMBER))
         if is_number:
-            return [] if about.is_id else _apart(list(self._in_number(Text(text, about.lead))), text)
-        if about.is_id and text.count(" ") > _LONGEST_ID and any(map(str.isalpha, text)):
-            about = Text("")
-        answers = len(text) <= _ANSWER_CHARS and self._question and not about.is_id
-        given = Text(text, about.lead, about.is_id)
-        found = [*self._detected(given), *self._numbers(given)]
-        if answers:
-            asked = Text(text, self._question)
-            found += [*self._numbers(asked), *(credentials.secrets(asked) if self._seeks_secrets else ())]
-        if not about.is_id:
-            if " " in text:
-                question = _QUESTION.search(text[-_QUESTION_CHARS:]) if text.rstrip()[-1:] in "?:." else None
-                self._question = question[0] if question else ""
-            found += self._recall.find(text)
+            found = [] if about.is_id else list(self._in_number(Text(text, about.lead)))
+        elif about.is_id and (text.count(" ") <= _LONGEST_ID or not any(map(str.isalpha, text))):
+            found = list(self._reading(Text(text, about.lead, is_id=True)).found)
+        else:
+            reading = self._reading(Text(text, "" if about.is_id else about.lead))
+            # What was learnt comes first, so that a value keeps its kind whatever the cue is now.
+            found = [*self._recall.find(text, reading.numbers), *reading.found]
+            found += self._as_an_answer(text) if about.lead in _SPOKEN else ()
         found = _apart(found, text)
         for each in found:
-            if each.cued and each.kind in numbers.KINDS:
-                self._recall.add_number(each)
-            elif each.cued:
+            if each.cued:
                 self._recall.add(text[each.start : each.end], each)
         return found
+
+    def _as_an_answer(self, text: str) -> list[Found]:
+        asked = Text(text, self._question)
+        self._question = _closing_question(text)
+        if not asked.lead or len(text) > _ANSWER_CHARS:
+            return []
+        return [*self._numbers(asked), *(credentials.secrets(asked) if self._seeks_secrets else ())]
 
     @property
     def _seeks_secrets(self) -> bool:
@@ -131,20 +142,38 @@ class Redactor:
         """A JSON number is personal only where the name of its field says so."""
         if number.text.startswith("["):
             yield from opaque.encoded(number)
-        if "." not in number.text and number.text != "true":
+        if "." not in number.text and len(number.text) > 2 and number.text != "true":
             yield from self._numbers.named(number)
             yield from credentials.secrets(number) if self._seeks_secrets else ()
 
-    def _detected(self, text: Text) -> tuple[Found, ...]:
-        """What needs no memory of other calls. Prompts repeat their instructions and their history."""
-        digest = xxh3_128_digest(f"{text.is_id}{text.lead}\0{text.text}".encode(errors="surrogatepass"))
-        if (found := self._found.get(digest)) is None:
-            if len(self._found) >= _CACHED_TEXTS:
-                self._found.clear()
+    def _reading(self, text: Text) -> _Reading:
+        """Prompts repeat their instructions and their history, and calls their names and headers."""
+        is_short = len(text.text) <= _SHORT_CHARS
+        name = (
+            text
+            if is_short
+            else xxh3_128_digest(f"{text.is_id}{text.lead}\0{text.text}".encode(errors="surrogatepass"))
+        )
+        if (reading := self._readings.get(name)) is None:
+            if self._is_inert(text):
+                return _Reading((), ())
+            if len(self._readings) >= _CACHED_TEXTS:
+                self._readings.clear()
             found = tuple(each for detect in self._detectors for each in detect(text))
-            if all(len(each.value) < 256 for each in found):
-                self._found[digest] = found
-        return found
+            reading = _Reading(found, () if text.is_id else tuple(numbers.spellings(text.text)))
+            if len(found) + len(reading.numbers) <= _MOST_CACHED and all(len(each.value) < 256 for each in found):
+                self._readings[name] = reading
+        return reading
+
+    def _is_inert(self, text: Text) -> bool:
+        """Most texts that are new are a UUID or a time."""
+        return not self._has_patterns and "-" in text.text and bool(_KEPT_WHOLE.fullmatch(text.text))
+
+
+def _closing_question(text: str) -> str:
+    """The last sentence, if it asks for something."""
+    last = _SENTENCE_END.split(text[-_QUESTION_CHARS:].rstrip())[-1]
+    return last if last.endswith(("?", ":")) or "please" in last.lower() else ""
 
 
 @lru_cache(maxsize=4096)

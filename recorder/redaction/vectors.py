@@ -26,7 +26,8 @@ _UNNAMED_WIDTH = 16
 """Under a name that says nothing, fewer decimals are taken for data, such as a place's coordinates."""
 _UNNAMED_BASE64_WIDTH = 32
 """Other bytes look like this many floats once in a billion times."""
-_MAY_HOLD_ONE = re.compile(rb'\[\s*+-?[0-9]|mbedding|[vV]ector|"[A-Za-z0-9+/\\]{170}')
+_SIGNS = [re.compile(sign) for sign in (rb"\[\s*+-?[0-9]", b"mbedding", b"ector", rb'"[A-Za-z0-9+/\\]{170}')]
+"""Apart, each is ten times as fast as all are together."""
 _decode_floats = json.Decoder(list[float]).decode
 
 
@@ -38,7 +39,7 @@ def without_vectors(exchange: Exchange, key: bytes | None = None) -> Exchange:
 
 
 def body_without_vectors(body: bytes, key: bytes = b"") -> bytes:
-    if not _MAY_HOLD_ONE.search(body):
+    if not any(sign.search(body) for sign in _SIGNS):
         return body
     text = as_text(body)
     edits: list[Edit] = []
