@@ -19,7 +19,8 @@ MODELS = ("en_core_web_lg", "en_core_web_md", "en_core_web_sm")
 
 WORD = re.compile(r"(?<![^\W_])[^\W\d_]{2,}(?![^\W_])")
 _SENTENCE = re.compile(r"(?:[^\n.!?]|[.!?](?!\s)){1,2000}[.!?]?")
-_TITLES = frozenset({"mr", "mrs", "ms", "dr", "prof", "user", "assistant", "system"})
+_NO_NAMES = frozenset({"mr", "mrs", "ms", "dr", "prof", "user", "assistant", "system", "json"})
+"""Titles, and words by which a prompt is recognised."""
 _NAME_FIELD = re.compile(r"(?:first|last|full|given|family|middle|sur|patient|customer) ?name|speaker|patient")
 
 
@@ -52,7 +53,7 @@ def names(text: Text) -> Iterator[Found]:
     if text.is_id:
         return
     if _NAME_FIELD.fullmatch(text.lead) and len(text.text) < 80:
-        yield from (found._replace(cued=True) for found in spellings(text.text) if found.value not in _TITLES)
+        yield from (found._replace(cued=True) for found in spellings(text.text) if found.value not in _NO_NAMES)
         return
     for sentence in _SENTENCE.finditer(text.text):
         for start, end in _people_in(sentence[0]) if WORD.search(sentence[0]) else ():
@@ -76,7 +77,7 @@ def _people_in(sentence: str) -> tuple[tuple[int, int], ...]:
         word.span()
         for person in people
         for word in WORD.finditer(sentence, person.start, person.end)
-        if word[0].lower() not in _TITLES and _is_proper(read.tokens.char_span(*word.span(), alignment_mode="expand"))
+        if word[0].lower() not in _NO_NAMES and _is_proper(read.tokens.char_span(*word.span(), alignment_mode="expand"))
     )
 
 
