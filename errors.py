@@ -17,9 +17,17 @@ class StoreBusyError(StoreError):
     """Another process holds the write lock. Trying again may work."""
 
 
+class KeyMismatchError(StoreError):
+    """The encryption key is wrong, is missing, or is set for a recording that is not encrypted."""
+
+
 class NotFoundError(MemtapError):
     """Nothing in the recording goes by that name."""
 
 
 class ServeError(MemtapError):
     """A listener or a child process could not start."""
+
+
+class ForbiddenError(MemtapError):
+    """The token does not allow this. The message must not tell whether the thing asked for exists."""

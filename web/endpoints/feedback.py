@@ -6,7 +6,7 @@ import time
 from typing import Annotated, TypedDict
 
 from ...attribution.lookup import find_answer
-from ...errors import NotFoundError, StoreBusyError
+from ...errors import ForbiddenError, NotFoundError, StoreBusyError
 from ...model import Feedback, Operation, iso, now
 from ...recorder.redaction.queries import Queries
 from ...recorder.scrubbing import scrub_shapes
@@ -50,7 +50,7 @@ def flags(site: Site) -> list[FeedbackShape]:
     return list(map(feedback_shape, site.recording.journal.feedback.flags().values()))
 
 
-@endpoint("/feedback", method="POST")
+@endpoint("/feedback", method="POST", role="feedback")
 def flag(
     site: Site,
     *,
@@ -68,6 +68,9 @@ def flag(
     This takes the place of the answer's earlier flag. An answer that is not recorded yet is awaited for three seconds.
     """
     one_of(operation, question)
+    if not site.grant.allows("read") and (operation is None or operation.strip() == "last"):
+        # Whether a question finds an answer would tell what users have asked.
+        raise ForbiddenError("This token reads nothing, so it must name the answer by its id, or by the provider's.")
     answer = _awaited(site, operation, question, user)
     recorded = Queries(site.graph, answer.scope.user).text
     texts = (text and recorded(text) for text in map(_storable, (expected, evidence, claim, note)))
