@@ -50,8 +50,11 @@ def _begin(db: Path, run: ExitStack) -> tuple[Journal, Deriver]:
 def _redacting() -> Callable[[Exchange], Exchange] | None:
     if (redaction := inherited_policy().redaction) is None:
         return None
+    from .redaction.names import analyzer
     from .redaction.redactor import Redactor
 
+    if "names" in redaction.detectors:
+        analyzer()
     redactor = Redactor(redaction, Key.required())
 
     def redact(exchange: Exchange) -> Exchange:

@@ -13,18 +13,20 @@ _LONGEST_LOCAL_PART = 64
 _DOMAIN = re.compile(rf"@(?:[{LETTERS}-]{{1,63}}\.){{1,8}}(?!\d)[{LETTERS}]{{2,24}}")
 
 _NAMES = (
-    r"pass(?:word|code|phrase|wd|wort)|pwd|mot de passe|contraseña|pin(?: code| number)?|cv[vc]2?|otp"
+    r"pass(?:word|code|phrase|wd|wort)|pwd?|mot de passe|contraseña|pin(?: code| number)?|cv[vc]2?|otp"
     r"|(?:security|verification|access|recovery|backup|door|2fa|one-time) code|security answer"
     r"|(?:api|secret|private|access|license|encryption)[ _-]?key|(?:api|auth|access|refresh|bearer)[ _-]?token|secret"
 )
-_SIGNS = ("pass", "pwd", "contrase", "pin", "cvv", "cvc", "otp", "code", "security", "key", "token", "secret")
+_SIGNS = ("pass", "pw", "contrase", "pin", "cvv", "cvc", "otp", "code", "security", "key", "token", "secret")
 _NAME = re.compile(rf"(?<![a-z])(?:{_NAMES})(?![a-z])", re.IGNORECASE)
 _TOLD = re.compile(
     r"""(?P<link>["'*]*+\s?[:=]|(?:\s(?:for|to|on|of|at)(?:\s[\w.'@-]++){1,4}?)?"""
-    r"(?:\s(?:is|was|ist|est|es|to|as|will be)\b(?:\s(?:now|still|set to|changed to))?:?|:))?"
-    r"""[ \t]*+(?:\*\*)?(?:["'`“‘](?P<quoted>[^"'`”’\n]{3,128})["'`”’]|(?P<bare>[^\s"'`]{3,256}))""",
+    r"(?:\s(?:is|was|ist|est|es|to|as|will be)\b(?:\s(?:now|not|still|set to|changed to))?:?|:))?"
+    r""",?[ \t]*+(?:\*\*)?(?:["'`“‘](?P<quoted>[^"'`”’\n]{3,128})["'`”’]|(?P<bare>[^\s"'`]{3,256}))""",
     re.IGNORECASE,
 )
+_LONGEST_WORD = 14
+"""Longer ones are seldom part of a sentence."""
 _TRAILING = ".,;:!?)]}*"
 _ENDS_THE_CLAUSE = re.compile(r"[.,;!]|[ \t]*(?:\n|\Z)| and\b")
 _IS_NO_SECRET = re.compile(
@@ -34,7 +36,7 @@ _IS_NO_SECRET = re.compile(
 )
 """What follows "the password is" in a sentence about it."""
 _PLAIN_WORD = re.compile(r"[^\W\d_][a-z\u00df-\u052f]*(?:[-'’/][A-Za-z]+)*")
-_TAKES_A_WORD = re.compile(r"(?i)pass|pwd|mot de|contra|security answer")
+_TAKES_A_WORD = re.compile(r"(?i)pass|pw|mot de|contra|security answer")
 _PHRASE = re.compile(
     r"(?i)\b(?:pass ?|seed |recovery |mnemonic )phrase(?: is:?|:)\s+((?:[a-z]{2,12} ){2,23}[a-z]{2,12})\b"
 )
@@ -69,7 +71,7 @@ def secrets(text: Text) -> Iterator[Found]:
         if told := _TOLD.match(said, name.end()):
             value = told["quoted"] or told["bare"].rstrip(_TRAILING)
             start = told.start("quoted" if told["quoted"] else "bare")
-            alone = told["quoted"] or _ENDS_THE_CLAUSE.match(said, start + len(value))
+            alone = told["quoted"] or len(value) > _LONGEST_WORD or _ENDS_THE_CLAUSE.match(said, start + len(value))
             if start > name.end() and _is_secret(value, name[0], stated=bool(told["link"] and alone)):
                 yield Found(start, start + len(value), "secret", value, cued=True)
 

@@ -58,8 +58,22 @@ _CARD = re.compile(
 )
 """Unix times begin with 1, which no issuer here does."""
 _NORTH_AMERICAN = re.compile(r"(?:1[-. ]?)?(?:\([2-9]\d\d\)[- ]?|[2-9]\d\d[-. ])\d{3}[-. ]\d{4}")
-_REGIONS = ("US", "GB", "DE", "FR", "ES", "IT", "NL", "PL", "IN", "CN", "JP", "KR", "AU", "BR", "MX", "ZA", "RU")
-"""Whose numbers are known without a country code."""
+_REGIONS = ("GB", "DE", "FR", "IT", "NL", "CH", "SE", "IN", "CN", "JP", "KR", "AU", "ZA")
+"""Whose numbers are known by a leading zero, with no country code."""
+_GROUPINGS = {
+    (3, 3, 3): ("ES", "PL"),
+    (3, 2, 2, 2): ("ES",),
+    (2, 3, 2, 2): ("PL",),
+    (3, 3, 4): ("IT", "MX"),
+    (2, 4, 4): ("MX", "BR"),
+    (2, 5, 4): ("BR",),
+    (5, 5): ("IN",),
+    (3, 4, 4): ("CN",),
+    (1, 3, 3, 2, 2): ("RU",),
+}
+"""Whose are known without even that, by the lengths of their groups of digits."""
+_BARE_MOBILE = re.compile(r"[6-9]\d{9}|1[3-9]\d{9}")
+"""Of India and China, where they are written in one piece."""
 
 _NATIONAL_IDS = {
     "us.ssn": r"\d{3}[- ]\d\d[- ]\d{4}",
@@ -136,8 +150,8 @@ class Numbers:
         first = 0
         while first < len(parts):
             spans = _spans(text.text, parts, first)
-            attempts = (attempt(text, *span) for attempt in (self._by_shape, self._by_cue) for span in spans)
-            if found := next(filter(None, attempts), None):
+            found = next(filter(None, (self._by_shape(text, *span) for span in spans)), None)
+            if found := found or (self._by_cue(text, *spans[0]) if spans else None):
                 yield found
             first += 1
             while found and first < len(parts) and parts[first][0] < found.end:
@@ -178,7 +192,8 @@ def spellings(text: str) -> Iterator[Found]:
             parts = _parts(text, run)
             for start, end in (span for first in range(len(parts)) for span in _spans(text, parts, first)):
                 yield Found(start, end, "phone", national(text[start:end]))
-                yield from (Found(start, end, kind, compact(text[start:end])) for kind in KINDS[1:])
+                digits = compact(text[start:end])
+                yield from (Found(start, end, kind, digits) for kind in KINDS[1:])
 
 
 def _may_be_a_code(written: str) -> bool:
@@ -200,7 +215,9 @@ def national(written: str) -> str:
     digits = compact(written)
     if (number := _international(written)) is not None:
         return str(number.national_number)
-    return digits[1:] if len(digits) == 11 and digits[0] == "1" and _is_valid(digits, "US") else digits.lstrip("0")
+    is_long_distance = len(digits) == 11 and _NORTH_AMERICAN.fullmatch(written)
+    is_long_distance = is_long_distance or (len(written) == 11 and written[0] == "1" and _is_valid(digits, "US"))
+    return digits[1:] if is_long_distance else digits.lstrip("0")
 
 
 def _stretches(text: str) -> list[Span]:
@@ -249,12 +266,14 @@ def _is_phone(written: str, digits: str) -> bool:
         return True
     if not 9 <= len(digits) <= 12:
         return False
-    groups = [compact(group) for group in re.findall(r"\d+", written)]
+    groups = tuple(map(len, re.findall(r"\d+", written)))
     if digits[0] == "0":
-        return len(digits) > 9 and len(groups[0]) > 1 and any(_is_valid(digits, region) for region in _REGIONS)
-    if len(groups) == 1:
-        return _is_valid(digits, "US")
-    return any(_is_valid(digits, region) and _groups(digits, region) == groups for region in _REGIONS)
+        regions = _REGIONS if len(digits) > 9 and min(groups) > 1 else ()
+    elif len(groups) == 1:
+        regions = ("US", "IN", "CN") if _BARE_MOBILE.fullmatch(digits) else ("US",)
+    else:
+        regions = _GROUPINGS.get(groups, ())
+    return any(_is_valid(digits, region) for region in regions)
 
 
 @lru_cache(maxsize=4096)
@@ -279,13 +298,6 @@ def _parsed(digits: str, region: str | None) -> phonenumbers.PhoneNumber | None:
 
 def _is_valid(digits: str, region: str) -> bool:
     return (number := _parsed(digits, region)) is not None and phonenumbers.is_valid_number(number)
-
-
-def _groups(digits: str, region: str) -> list[str]:
-    """As its country groups them, less a prefix that was not written."""
-    number = phonenumbers.parse(digits, region)
-    groups = re.findall(r"\d+", phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL))
-    return [groups[0].removeprefix("0"), *groups[1:]]
 
 
 def _is_national_id(written: str) -> bool:

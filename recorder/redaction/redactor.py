@@ -67,7 +67,8 @@ class Redactor:
 
     def __init__(self, redaction: Redaction, key: Key) -> None:
         self._key, self._recall = key, Recall()
-        chosen = redaction.detectors
+        if "names" in (chosen := redaction.detectors):
+            names.installed_model()
         by_name: dict[str, Detector] = {
             "email": credentials.emails,
             "secrets": credentials.secrets,
@@ -81,8 +82,6 @@ class Redactor:
         self._has_patterns = bool(patterns)
         self._readings: dict[Text | bytes, _Reading] = {}
         self._question = ""
-        if "names" in chosen:
-            names.analyzer()
 
     def exchange(self, exchange: Exchange) -> Exchange:
         exchange = without_vectors(opaque.without_unreadable(exchange), self._key.digest("vectors"))

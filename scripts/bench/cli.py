@@ -125,6 +125,17 @@ def redact(folder: Path, target: Path, detectors: str, values: bool) -> None:
     click.echo(redact_all(folder, target, detectors, values=values))
 
 
+@cli.command("redact-cost")
+@click.argument("folder", type=_FOLDER)
+@click.option("--redact", "detectors", default="all", show_default=True)
+@click.option("--calls", default=300, show_default=True, help="From the middle of each recording.")
+def redact_cost(folder: Path, detectors: str, calls: int) -> None:
+    """Compare the recorder's CPU time for a call with and without redaction."""
+    from .redacting import costs
+
+    click.echo(costs(folder, detectors, calls))
+
+
 @cli.command()
 @click.argument("folder", type=_FOLDER)
 @click.option("--turns", default=600, show_default=True, help="Only histories of at least this many turns.")

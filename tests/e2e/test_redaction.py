@@ -15,7 +15,7 @@ from tests.e2e.model_clients import Anthropic, Gemini, Ollama, Responses
 from tests.support.agents import Agent, mem0_memory, on_chroma, openai_client
 from tests.support.fake_models import FakeModels
 from tests.support.fake_openai import answer_from_notes
-from tests.support.proxy import running_proxy
+from tests.support.proxy import memtap, running_proxy
 from tests.support.residue import residue
 
 KEY, USER = "a key for the tests only", "zoe.quill@example.org"
@@ -56,6 +56,7 @@ def talk(folder, chroma, *flags):
             agent.tell(USER, SAID)
             answer = agent.ask(USER, "What is my phone?", top_k=1)
             flag = {"operation": answer, "expected": PLANTED["account number"], "note": SAID}
+            assert memtap("status", "--wait", db=db).returncode == 0
             httpx.post(f"http://127.0.0.1:{proxy.ui_port}/api/feedback", json=flag, timeout=60).raise_for_status()
             assert proxy.stop() == 0
             (folder / "serve.log").write_text(proxy.log())
