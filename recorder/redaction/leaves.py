@@ -33,14 +33,15 @@ _LINE = re.compile(r"(data: ?)?([^\r\n]*+)[\r\n]*+")
 class Holder:
     """A JSON object, as far as it has been read. Arrays do not count: their elements go by the array's name."""
 
-    __slots__ = ("parent", "path", "scalars")
+    __slots__ = ("parent", "path", "role", "scalars")
 
     def __init__(self, parent: Holder | None = None, name: str = "") -> None:
         self.parent = parent
         self.path: tuple[str, ...] = (*parent.path, name) if parent else ()
         """The names that lead here, outermost first. A whole document's is empty text."""
+        self.role = ""
         self.scalars: dict[str, str] = {}
-        """For a reader to note the members that it cares about."""
+        """For a reader to note the members that it cares about, as `role` is."""
 
 
 class Leaf(NamedTuple):

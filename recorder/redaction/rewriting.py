@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from msgspec import DecodeError, Raw, json
 from msgspec.structs import replace
@@ -31,6 +31,7 @@ _PIECE_FIELDS = frozenset({*PIECE_NAMES, "transcript", "summary", "completion", 
 _LANE_FIELDS = frozenset({"index", "output_index", "content_index", "summary_index", "thought"})
 _WHOLE_VALUES = frozenset({"args", "arguments", "input", "metadata", "payload", "error"})
 """An object under such a name arrives in one event, whatever its members are called."""
+_PARTS = (("parts",), ("content",))
 _OPERATOR = re.compile(r"\$?(?:eq|ne|n?in|i?contains)|value|any|except")
 _SEGMENT = re.compile(r"[^/]+")
 _PARAMETER = re.compile(r"([^&=]*+)=?([^&]*+)")
@@ -121,6 +122,7 @@ class Rewriter:
     def _in_document(self, document: str, depth: int, *, stream: bool = False) -> list[Edit]:
         edits: list[Edit] = []
         pieces: list[Leaf] = []
+        parts: list[Leaf] = []
         for leaf in leaves(document):
             kind, start, end, field, holder = leaf
             source = document[start:end]
@@ -133,7 +135,11 @@ class Rewriter:
             elif stream and (kind == "data" or (kind == "string" and field in _PIECE_FIELDS)):
                 pieces.append(leaf)
                 continue
+            elif kind == "string" and field == "text" and holder.path[-1:] in _PARTS:
+                parts.append(leaf)
+                continue
             elif kind == "string":
+                holder.role = source if field == "role" else holder.role
                 if field == "key" or (field == "type" and source.startswith("response.")):
                     holder.scalars[field] = source
                 found = self._in_string(source, _compared(field, holder), depth)
@@ -141,25 +147,22 @@ class Rewriter:
                 found = self._in_text(source, "", depth + 1)
             if found:
                 edits += _moved(found, start)
-        lanes: defaultdict[Hashable, list[Leaf]] = defaultdict(list)
-        for piece in pieces:
-            lanes[_lane(piece)].append(piece)
-        for lane in lanes.values():
-            edits += self._in_lane(document, lane)
+        for lane in (*_lanes(pieces), *_replies(parts)):
+            edits += self._in_lane(document, lane, depth)
         return edits
 
     def _in_number(self, number: str, field: str) -> list[Edit]:
         edits = list(self._find(number, NUMBER + field))
         return [(0, len(number), f'"{JSON.write(edited(number, edits))}"')] if edits else []
 
-    def _in_lane(self, document: str, lane: list[Leaf]) -> Iterator[Edit]:
+    def _in_lane(self, document: str, lane: list[Leaf], depth: int) -> Iterator[Edit]:
         """The piece in which a part begins gets all of its replacement, and the later ones lose their share."""
         joined = "".join([document[piece.start : piece.end] for piece in lane])
         first_piece = lane[0]
         if first_piece.kind == "data":
             found = self._in_text(joined, "", 1)
         else:
-            found = self._in_string(joined, first_piece.field, 0)
+            found = self._in_string(joined, first_piece.field, depth)
         offsets = list(accumulate((piece.end - piece.start for piece in lane), initial=0))
         for start, end, new in found:
             first, last = bisect_right(offsets, start) - 1, bisect_right(offsets, end - 1) - 1
@@ -174,6 +177,25 @@ def _compared(field: str, holder: Holder) -> str:
     if not (holder.parent and _OPERATOR.fullmatch(field)):
         return field
     return holder.scalars.get("key") or holder.parent.scalars.get("key") or holder.path[-1]
+
+
+def _replies(parts: list[Leaf]) -> Iterator[list[Leaf]]:
+    """A client may send a reply back in the pieces in which it was streamed, as parts or as turns of their own."""
+
+    def reply(part: Leaf) -> Hashable:
+        role, path = part.holder.parent and part.holder.parent.role, part.holder.path
+        # The Responses API's parts are whole paragraphs.
+        is_piece = role in ("model", "assistant") and "input" not in path and "output" not in path
+        return (path, part.holder.scalars.get("thought")) if is_piece else part.start
+
+    return (list(lane) for _, lane in groupby(parts, reply))
+
+
+def _lanes(pieces: list[Leaf]) -> Iterable[list[Leaf]]:
+    lanes: defaultdict[Hashable, list[Leaf]] = defaultdict(list)
+    for piece in pieces:
+        lanes[_lane(piece)].append(piece)
+    return lanes.values()
 
 
 def _lane(piece: Leaf) -> Hashable:

@@ -15,7 +15,7 @@ from tests.e2e.model_clients import Anthropic, Gemini, Ollama, Responses
 from tests.support.agents import Agent, mem0_memory, on_chroma, openai_client
 from tests.support.fake_models import FakeModels
 from tests.support.fake_openai import answer_from_notes
-from tests.support.proxy import memtap, running_proxy
+from tests.support.proxy import running_proxy
 from tests.support.residue import residue
 
 KEY, USER = "a key for the tests only", "zoe.quill@example.org"
@@ -40,9 +40,15 @@ def search_first(prompt):
 
 
 def talk(folder, chroma, *flags):
-    db, heard = folder / "memtap.db", []
+    db, heard, env = folder / "memtap.db", [], {"MEMTAP_REDACTION_KEY": KEY}
+
+    def command(*arguments):
+        done = CliRunner(env=env).invoke(cli, [*arguments, "--db", str(db)], catch_exceptions=False)
+        assert done.exit_code == 0, done.stderr
+        return done.stdout
+
     with FakeModels(answerer=search_first) as model:
-        routes, env = {"llm": model.url, "store": chroma}, {"MEMTAP_REDACTION_KEY": KEY}
+        routes = {"llm": model.url, "store": chroma}
         with running_proxy(db, routes, args=flags, env=env) as proxy:
             url = proxy.url("llm")
             for api in (Responses, Anthropic, Gemini, Ollama):
@@ -56,15 +62,10 @@ def talk(folder, chroma, *flags):
             agent.tell(USER, SAID)
             answer = agent.ask(USER, "What is my phone?", top_k=1)
             flag = {"operation": answer, "expected": PLANTED["account number"], "note": SAID}
-            assert memtap("status", "--wait", db=db).returncode == 0
+            command("status", "--wait")
             httpx.post(f"http://127.0.0.1:{proxy.ui_port}/api/feedback", json=flag, timeout=60).raise_for_status()
             assert proxy.stop() == 0
             (folder / "serve.log").write_text(proxy.log())
-
-    def command(*arguments):
-        done = CliRunner(env=env).invoke(cli, [*arguments, "--db", str(db)], catch_exceptions=False)
-        assert done.exit_code == 0, done.stderr
-        return done.stdout
 
     for format in ("jsonl", "graphml", "otlp", "smartcomment"):
         command("export", "--format", format, "--output", str(folder / f"export.{format}"))

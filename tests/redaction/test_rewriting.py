@@ -82,6 +82,14 @@ def test_a_tool_calls_arguments_split_inside_their_escapes():
     assert "".join(chunk["delta"]["partial_json"] for chunk in chunks(response(events(*sent)))) == '{"to": "X"}'
 
 
+def test_a_reply_that_is_sent_back_in_its_pieces():
+    def history(*pieces):
+        turns = [{"parts": [{"text": piece}], "role": "model"} for piece in pieces]
+        return exchange("POST /x", {"contents": [{"role": "user", "parts": [{"text": "Hi"}]}, *turns]})
+
+    assert rewritten(history(NAME[:2], NAME[2:6], f"{NAME[6:]}!"), find) == history("X", "", "!")
+
+
 def test_target_headers_form_error_and_patch():
     def call(name, encoded):
         mark = PatchMark("p.toml", "d", True, (Alteration("prompt 1", name, (Rewording(0, name, f"{name}!"),)),))
