@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 
 from msgspec import DecodeError, Raw, json
 from msgspec.structs import replace
@@ -31,6 +31,7 @@ _PIECE_FIELDS = frozenset({*PIECE_NAMES, "transcript", "summary", "completion", 
 _LANE_FIELDS = frozenset({"index", "output_index", "content_index", "summary_index", "thought"})
 _WHOLE_VALUES = frozenset({"args", "arguments", "input", "metadata", "payload", "error"})
 """An object under such a name arrives in one event, whatever its members are called."""
+_REPLYING = ("model", "assistant")
 _PARTS = (("parts",), ("content",))
 _OPERATOR = re.compile(r"\$?(?:eq|ne|n?in|i?contains)|value|any|except")
 _SEGMENT = re.compile(r"[^/]+")
@@ -122,7 +123,7 @@ class Rewriter:
     def _in_document(self, document: str, depth: int, *, stream: bool = False) -> list[Edit]:
         edits: list[Edit] = []
         pieces: list[Leaf] = []
-        parts: list[Leaf] = []
+        turns: list[list[Leaf]] = [[]]
         for leaf in leaves(document):
             kind, start, end, field, holder = leaf
             source = document[start:end]
@@ -136,10 +137,12 @@ class Rewriter:
                 pieces.append(leaf)
                 continue
             elif kind == "string" and field == "text" and holder.path[-1:] in _PARTS:
-                parts.append(leaf)
+                turns[-1].append(leaf)
                 continue
             elif kind == "string":
-                holder.role = source if field == "role" else holder.role
+                if field == "role":
+                    holder.role = source
+                    turns += [] if source in _REPLYING else [[]]
                 if field == "key" or (field == "type" and source.startswith("response.")):
                     holder.scalars[field] = source
                 found = self._in_string(source, _compared(field, holder), depth)
@@ -147,7 +150,7 @@ class Rewriter:
                 found = self._in_text(source, "", depth + 1)
             if found:
                 edits += _moved(found, start)
-        for lane in (*_lanes(pieces), *_replies(parts)):
+        for lane in (*_lanes(pieces), *chain.from_iterable(map(_replies, turns))):
             edits += self._in_lane(document, lane, depth)
         return edits
 
@@ -185,7 +188,7 @@ def _replies(parts: list[Leaf]) -> Iterator[list[Leaf]]:
     def reply(part: Leaf) -> Hashable:
         role, path = part.holder.parent and part.holder.parent.role, part.holder.path
         # The Responses API's parts are whole paragraphs.
-        is_piece = role in ("model", "assistant") and "input" not in path and "output" not in path
+        is_piece = role in _REPLYING and "input" not in path and "output" not in path
         return (path, part.holder.scalars.get("thought")) if is_piece else part.start
 
     return (list(lane) for _, lane in groupby(parts, reply))

@@ -90,6 +90,12 @@ def test_a_reply_that_is_sent_back_in_its_pieces():
     assert rewritten(history(NAME[:2], NAME[2:6], f"{NAME[6:]}!"), find) == history("X", "", "!")
 
 
+def test_replies_with_a_turn_between_them_are_not_joined():
+    first, second = ({"role": "assistant", "content": [{"text": text}]} for text in (NAME[:4], NAME[4:]))
+    sent = exchange("POST /x", {"messages": [first, {"role": "user", "content": "Go on"}, second]})
+    assert rewritten(sent, find) == sent
+
+
 def test_target_headers_form_error_and_patch():
     def call(name, encoded):
         mark = PatchMark("p.toml", "d", True, (Alteration("prompt 1", name, (Rewording(0, name, f"{name}!"),)),))
