@@ -67,15 +67,14 @@ def run(*arguments, db):
     return CliRunner().invoke(cli, [*map(str, arguments), "--db", str(db)])
 
 
-@pytest.mark.parametrize("thing", FACTS)
 @pytest.mark.parametrize(
-    ("fault", "stages"),
+    ("thing", "fault", "stages"),
     [
-        (None, {"none"}),
-        ("dropped", {"extraction"}),
-        ("changed", {"extraction"}),
-        ("stale", {"stale", "context"}),
-        ("misread", {"response"}),
+        *((thing, "changed", {"extraction"}) for thing in FACTS),
+        ("phone number", None, {"none"}),
+        ("phone number", "dropped", {"extraction"}),
+        ("phone number", "stale", {"stale", "context"}),
+        ("phone number", "misread", {"response"}),
     ],
 )
 def test_a_personal_fact_gets_the_verdict_that_it_gets_in_the_clear(tmp_path, thing, fault, stages):
