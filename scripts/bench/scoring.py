@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
+from memtap.text import PSEUDONYM
 
 from .backends import Cause
 from .cases import Case, Truth
@@ -68,7 +70,9 @@ def _names(cause: Cause, blamed: Blamed) -> bool:
     if cause.text is None:
         return True
     shown = " ".join(blamed.preview.split()).removesuffix("…").rstrip()
-    return bool(shown) and " ".join(cause.text.split()).startswith(shown)
+    # The truth is not redacted, so a pseudonym stands for any word of it. The preview may end inside one.
+    parts = PSEUDONYM.split(re.sub(r"\bP(?:i|ii\w*)?$", "", shown) if blamed.preview.endswith("…") else shown)
+    return bool(shown) and bool(re.match(r"\w+".join(map(re.escape, parts[::2])), " ".join(cause.text.split())))
 
 
 @dataclass(frozen=True)
