@@ -60,7 +60,7 @@ _CARD = re.compile(
 _NORTH_AMERICAN = re.compile(r"(?:1[-. ]?)?(?:\([2-9]\d\d\)[- ]?|[2-9]\d\d[-. ])\d{3}[-. ]\d{4}")
 _REGIONS = ("GB", "DE", "FR", "IT", "NL", "CH", "SE", "IN", "CN", "JP", "KR", "AU", "ZA")
 """Whose numbers are known by a leading zero, with no country code."""
-_GROUPINGS = {
+_GROUPINGS: dict[tuple[int, ...], tuple[str, ...]] = {
     (3, 3, 3): ("ES", "PL"),
     (3, 2, 2, 2): ("ES",),
     (2, 3, 2, 2): ("PL",),
