@@ -85,28 +85,25 @@ def _narrowed(case: Case, stage: Stage) -> list[str]:
 
 def _stands(journey: Journey, finding: Finding, whole_since: Micros) -> bool:
     case, source = journey.case, journey.source
-    if source is None and _may_need_the_message(finding):
-        return False
-    if finding.stage == "response":
-        return True
-    reasons = {hold.reason for hold in case.graph.holds.on(case.answer.id)}
-    if case.answer.ended_at <= whole_since and reasons <= {FLAGGED}:
+    holds = {hold.reason for hold in case.graph.holds.on(case.answer.id)}
+    if finding.stage != "response" and case.answer.ended_at <= whole_since and holds <= {FLAGGED}:
         return False  # The answer is only what is left of its turn.
-    if _is_about_a_memory(finding):
-        return True
-    if source is None or not source.carries or _is_carried_over(case, source.item):
+    if source and (not source.carries or case.graph.operations.head(source.item.operation).kind == "summarize"):
+        return False  # It may only stand in for a message that is gone.
+    if finding.stage == "response" or _is_about_a_memory(finding):
+        return not _may_end_a_chain(journey, finding) and (source is not None or finding.confidence >= CONFIDENT)
+    if source is None or _is_carried_over(case, source.item):
         return False
     if finding.stage in ("extraction", "storage") and any(call.kind == "extract" for call in journey.handovers):
         return True
     # A flag keeps the recent past of its own user, and where none is known only that of its chat.
-    is_kept = source.item.user is not None or not reasons
-    return source.item.at > whole_since and (is_kept or journey.in_this_chat(source.item.operation))
+    is_kept = source.item.user is not None or not holds or journey.in_this_chat(source.item.operation)
+    return source.item.at > whole_since and is_kept
 
 
-def _may_need_the_message(finding: Finding) -> bool:
-    """Only the user's own words would show a chain of facts that leads up to this one, or settle a doubt about it."""
-    is_off_topic = finding.copy is not None and finding.copy.ruling.topic < ON_TOPIC
-    return is_off_topic or (finding.stage == "response" and finding.confidence <= DOUBTFUL)
+def _may_end_a_chain(journey: Journey, finding: Finding) -> bool:
+    """The fact does not name what was asked about, and only the user's messages would show what leads up to it."""
+    return not journey.fact.evidence and finding.copy is not None and finding.copy.ruling.topic < ON_TOPIC
 
 
 def _is_about_a_memory(finding: Finding) -> bool:

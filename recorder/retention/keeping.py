@@ -11,13 +11,15 @@ The graph is derived from what is left, so a call that stays without its compani
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ...attribution import explain
 from ...attribution.lineage import clues
 from ...attribution.lineage.prompts import CONTINUES
+from ...attribution.lineage.spans import contains
 from ...attribution.lineage.versions import history_of
+from ...attribution.verdicts.sight import JUST
 from ...attribution.walk import trace
 from ...errors import InputError
 from ...model import (
@@ -29,6 +31,7 @@ from ...model import (
     Hold,
     Kind,
     Micros,
+    ModelCall,
     Operation,
     Place,
     Reading,
@@ -44,6 +47,7 @@ _MAKERS: tuple[Kind, ...] = ("extract", "summarize", "generate")
 _KINDS: tuple[Kind, ...] = (*_STORE_CALLS, *_MAKERS, "embed")
 _UNREAD = 20
 """Calls that memtap could not read, of those before a flagged answer. One is enough to make a verdict careful."""
+_STRAYS = 120
 _ALL = -1
 
 
@@ -92,7 +96,8 @@ class Keep:
             self.recent(graph.operations.head(operation.id) for operation in _evidence(verdict))
         if (user := answer.scope.user) is not None:
             following, start = graph.operations.following, answer.started_at
-            self.recent(head for kind in _KINDS for head in following(kind, hold.since, start, _ALL, user=user))
+            past = [head for kind in _KINDS for head in following(kind, hold.since, start, _ALL, user=user)]
+            self.recent([*past, *(stray for head in past if head.kind == "generate" for stray in self._strays(head))])
             # What a memory API made of an add may show only in a later listing.
             self.recent(following("read", start, END_OF_TIME, 1, user=user))
             lives = [life for life in graph.survey.lives_of(user) if life.until > hold.since]
@@ -129,6 +134,20 @@ class Keep:
             return None
 
     # Companions
+
+    def _strays(self, turn: Head) -> Iterator[Head]:
+        """Calls just after a turn that led nowhere, such as a failed embedding, and so never showed whose they are."""
+        operations, links = self._graph.operations, self._graph.links
+        for kind in ("embed", "extract"):
+            for head in operations.following(kind, turn.started_at, turn.ended_at + JUST, _STRAYS, user=None):
+                if not links.out_of(head.id) and self._mentions(operations[head.id], turn):
+                    yield head
+
+    def _mentions(self, call: Operation, turn: Head) -> bool:
+        """One whose input cannot be read may be about anything."""
+        detail, said = call.detail, (each.text for each in self._graph.statements.of(turn.id) if each.role == "user")
+        given = [m.text for m in detail.messages] if isinstance(detail, ModelCall) else [getattr(detail, "text", None)]
+        return any(text is None or contains(text, words) for words in said for text in given)
 
     def _lineage(self, operation: Operation) -> None:
         self._add_in_full([each.id for each in trace(self._graph, operation).operations])

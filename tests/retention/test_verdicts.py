@@ -2,6 +2,7 @@
 
 import pytest
 from memtap.model import Omission
+from msgspec.structs import replace
 
 from scripts.scale import agent as agent_module
 from tests.retention.support import HOUR, MINUTE, UNSURE, tell
@@ -130,6 +131,28 @@ def test_history_that_is_sent_again_is_not_taken_for_a_fact_that_was_never_saved
     ada.chat(turn, "No.")
     _, answer = ada.answer(QUESTION, UNSURE)
     assert world.blame(answer, "Biscuit") == ("undetermined", None)
+
+
+def test_a_flag_keeps_a_failed_embedding_that_never_showed_whose_it_is(world):
+    ada, _ = begin(world, never_added)
+    ada._embed([SAID])
+    failed = ada._exchanges[-1] = replace(ada._exchanges[-1], status=429, response_body=b"{}")
+    _, answer = ada.answer(QUESTION, UNSURE)
+    world.flag(answer)
+    world.wait(HOUR)
+    world.prune(**PRODUCTION)
+    assert world.blame(answer, "Biscuit") == ("storage", f"{failed.id}.0")
+
+
+def test_the_model_is_not_blamed_when_an_earlier_link_of_a_chain_may_be_gone(world):
+    ada = world.user("ada")
+    tell(ada, "A new canvas makes me set up my easel.")
+    world.wait(HOUR)
+    _, [last] = tell(ada, *["Setting up my easel makes me lose track of time."] * 2)
+    _, answer = ada.answer("What does a new canvas eventually lead to?", UNSURE, first=last)
+    assert world.explain(answer, "lose track of time").stage == "extraction"
+    world.prune(**PRODUCTION)
+    assert world.blame(answer, "lose track of time") == ("undetermined", None)
 
 
 def test_another_users_loss_changes_nothing(world):
