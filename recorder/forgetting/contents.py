@@ -19,6 +19,7 @@ from ..redaction.vectors import without_vectors
 USER_FIELD = re.compile(r"(?i)(?:^|\.)(?:x-memtap-user|(?:end_?)?user(?:_?ids?)?|safety_identifier)$")
 _OPERATOR = re.compile(r"\$?(?:eq|ne|in|nin)|match|value|any|except")
 _MAY_BE_ENCODED = re.compile(r"\\|%[0-9A-Fa-f]{2}|\A\s*[\[{]")
+_NUMBER = re.compile(r"[0-9.eE+-]+")
 _RECORD_IDS = ("id", "vector_id", "memory_id")
 
 
@@ -119,14 +120,19 @@ def record_values(exchange: Exchange, is_wanted: Callable[[str], bool]) -> tuple
 
 def _naming(body: str) -> Iterator[tuple[Leaf, str]]:
     """Through a filter's operators too, as in `{"user_id": {"$in": […]}}` and `{"key": "user_id", "match": …}`."""
-    every = [leaf for leaf in leaves(body) if leaf.kind in ("string", "number")] if "user" in body.lower() else []
+    every = [leaf for leaf in leaves(body) if leaf.kind != "key"] if "user" in body.lower() else []
     keys = {leaf.holder: _value(body, leaf) for leaf in every if leaf.field == "key"}
     for leaf in every:
         holder, field = leaf.holder, leaf.field
         while _OPERATOR.fullmatch(field) and holder.parent:
             holder, field = holder.parent, keys.get(holder) or holder.path[-1]
-        if USER_FIELD.search(field):
-            yield leaf, _value(body, leaf)
+        if not USER_FIELD.search(field):
+            continue
+        if leaf.kind == "numbers":
+            for number in _NUMBER.finditer(body, leaf.start, leaf.end):
+                yield leaf._replace(kind="number", start=number.start(), end=number.end()), number[0]
+        elif leaf.kind in ("string", "number") and (value := _value(body, leaf)) not in ("", "true"):
+            yield leaf, value
 
 
 def _value(body: str, leaf: Leaf) -> str:

@@ -137,19 +137,18 @@ class Disguise:
             if text not in self._values and len(self._untouched) < _REMEMBERED:
                 self._untouched.add(hash(text))
             return []
-        found = list(WORD.finditer(text))
-        run = [fold(word[0]) for word in found]
+        spans = [word.span() for word in WORD.finditer(text)]
+        run = [fold(text[start:end]) for start, end in spans]
         rare = {word for word in rare if any(self._reaches(each, audience) for each in self._terms[term(word)])}
         places = {place for place, word in enumerate(run) if is_value or word in rare}
-        places.update(self._in_windows(text, found, run, audience))
-        return [(*found[n].span(), self._stand_in(found[n][0], run[n])) for n in sorted(places) if is_telling(run[n])]
+        places.update(self._in_windows(text, spans, run, audience))
+        return [(*spans[n], self._stand_in(text[spans[n][0]], run[n])) for n in sorted(places) if is_telling(run[n])]
 
-    def _in_windows(self, text: str, found: list[re.Match[str]], run: list[str], audience: Audience) -> Iterator[int]:
+    def _in_windows(self, text: str, spans: list[tuple[int, int]], run: list[str], audience: Audience) -> Iterator[int]:
         for size in self._sizes:
             for start, window in enumerate(windows(run, size)):
                 if window in self._windows and (
-                    window not in self._alone
-                    or _stands_alone(text, found[start].start(), found[start + size - 1].end())
+                    window not in self._alone or _stands_alone(text, spans[start][0], spans[start + size - 1][1])
                 ):
                     terms = self._terms_of(window, audience)
                     yield from (start + place for place, word in enumerate(window) if term(word) in terms)
@@ -191,7 +190,7 @@ class Disguise:
                 self._terms[each].update(reach)
         self._untouched.clear()
 
-    def _stand_in(self, spelled: str, word: str) -> str:
+    def _stand_in(self, initial: str, word: str) -> str:
         noise = hashlib.blake2b(term(word).encode(errors="replace"), key=self._key).digest()
         if len(word) == 1 and not word.isascii() and len(words(word * 2)) == 2:
             return chr(_HAN[int.from_bytes(noise[:4]) % len(_HAN)])
@@ -200,7 +199,7 @@ class Disguise:
             return digits if digits != word else str(int(digits) + 1)
         alphabets = (_CONSONANTS, _VOWELS) * 3 + (_LAST,)
         made = "".join(letters[byte % len(letters)] for letters, byte in zip(alphabets, noise, strict=False))
-        return made.capitalize() if spelled[0].isupper() else made
+        return made.capitalize() if initial.isupper() else made
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from msgspec.structs import replace
@@ -26,48 +26,28 @@ from ...model import (
     Micros,
     ModelCall,
     Omission,
-    Reading,
     Search,
     exchange_of,
 )
 from ...store import Recording
 from ...text import plain, words
 from ..derive import Progress
-from ..extensions import reader_for
 from ..redaction.leaves import Edit, edited
 from ..redaction.rewriting import NUMBER, Rewriter
 from ..redaction.vectors import without_vectors
 from ..retention.erasure import Erasure
 from .calls import Calls
-from .contents import USER_FIELD, pieces, record_values, renamed, texts_in, users_in, vectors_in
+from .contents import USER_FIELD, pieces, record_values, renamed, texts_in, users_in
 from .disguise import Audience, Disguise
 from .names import Names
+from .survey import Call, Survey
 from .words import Source, Words, telling_terms
 
 Ground = Literal["owner", "id", "text", "unattributed"]
 """Why an exchange goes: it is credited to them; it holds an id or a vector of theirs, or their text; it was asked."""
 
-_SHORTEST_ID = 12
-"""A shorter id of a memory, an event or a completion may mean something else in another call."""
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?")
 _REMEMBERED_LINES = 1_000_000
-
-
-@dataclass
-class _Call:
-    """An exchange, by what the graph or an interceptor says of it."""
-
-    id: str
-    ended_at: Micros
-    kind: str
-    """Its first operation's, or `other`."""
-    owners: set[str] = field(default_factory=set[str])
-    is_shared: bool = False
-    """It must stay, whoever made it."""
-    is_housekeeping: bool = False
-    names_collections: bool = False
-    reading: Reading | None = None
-    """Where the graph has no operation of it."""
 
 
 @dataclass(frozen=True)
@@ -84,17 +64,11 @@ class Plan:
     def __init__(
         self, recording: Recording, users: Sequence[str], *, unattributed: bool, progress: Progress | None = None
     ) -> None:
-        self._recording, self._graph, self._users = recording, recording.graph, frozenset(users)
+        self._graph, self._users = recording.graph, frozenset(users)
         self.calls = Calls(recording.graph, users)
         self._words = Words(self.calls)
         self._names = Names(users, self.calls.everyone, self._words.naming)
         self._disguise = Disguise(self._words)
-        self._ids: dict[str, str] = {}
-        """Of their memories, events and completions, each with its user."""
-        self._vectors: defaultdict[str, set[str]] = defaultdict(set)
-        """Who used each vector, as far as that matters here."""
-        self._embedded: dict[str, _Call] = {}
-        """Their calls that made each vector."""
         self._leaked_vectors: set[str] = set()
         self._plain_lines: set[int] = set()
         self._sparing_request: set[str] = set()
@@ -104,7 +78,11 @@ class Plan:
         self.unattributed: dict[str, Removal] = {}
         """The calls of unknown owner that ended within their time."""
 
-        self._calls = {call.id: call for call in self._surveyed()}
+        self._marks = Survey(recording, self.calls)
+        self._calls = self._marks.calls
+        for call in self._calls.values():
+            if call.owners and call.owners <= self._users and not call.is_shared:
+                self.gone[call.id] = Removal(min(call.owners), "owner", call.kind, call.ended_at)
         for call in self._calls.values():
             if exchange := None if call.id in self.gone else recording.journal.get(call.id):
                 self._weigh(call, exchange)
@@ -139,70 +117,9 @@ class Plan:
             parts[name] = edited(text, [*self._names.edits(text), *self._disguise.edits(text, audience, is_prose=True)])
         return replace(feedback, **parts)
 
-    # First, whose each call is
+    # What each of the calls holds that are not theirs alone
 
-    def _surveyed(self) -> Iterator[_Call]:
-        journal, unread, read = self._recording.journal, self._graph.ownership.unread(), reader_for(self._graph)
-        self._note_ids((version.memory[1], version.user) for version in self.calls.memories)
-        for entry in journal.entries(0, self._graph.derived_up_to):
-            call = _Call(entry.id, entry.ended_at, "other", is_shared=entry.is_notice, is_housekeeping=entry.is_notice)
-            if entry.id in self.calls.by_exchange:
-                self._credit_by_graph(call)
-            elif exchange := journal.get(entry.id):
-                # What the deriver could not read may be what ended its process.
-                self._credit_by_payload(call, exchange, None if entry.id in unread else read(exchange))
-            if call.owners and call.owners <= self._users and not call.is_shared:
-                self.gone[call.id] = Removal(min(call.owners), "owner", call.kind, call.ended_at)
-            yield call
-
-    def _credit_by_graph(self, call: _Call) -> None:
-        heads = self.calls.by_exchange[call.id]
-        owners = {head.id: self.calls.owners_of(head) for head in heads}
-        call.kind, call.owners = heads[0].kind, set[str]().union(*owners.values())
-        if call.owners and call.owners.isdisjoint(self._users):
-            return
-        for head in heads:
-            detail, theirs = self._graph.operations[head.id].detail, owners[head.id] & self._users
-            call.is_shared |= head.id in self.calls.needed or (isinstance(detail, Change) and detail.mode == "drop")
-            if theirs:
-                self._note_marks(call, detail, min(theirs))
-            elif call.owners:  # In their batch, a record of nobody's is a document that all may search.
-                call.is_shared |= bool(self._graph.memories.written_by(head.id) or self._graph.links.out_of(head.id))
-            else:
-                call.is_shared |= self.calls.shows_others(head)
-
-    def _credit_by_payload(self, call: _Call, exchange: Exchange, reading: Reading | None) -> None:
-        operations = reading.operations if reading else ()
-        stated = {exchange.request_headers.get("x-memtap-user"), *(each.scope.user for each in operations)}
-        named = users_in(exchange)
-        call.reading, call.owners = reading, {user for user in stated if user} or named
-        call.names_collections = bool(reading and reading.collections)
-        drops = any(isinstance(each.detail, Change) and each.detail.mode == "drop" for each in operations)
-        call.is_shared |= call.names_collections or drops
-        is_empty = reading is not None and not (operations or reading.events) and not exchange.request_body
-        call.is_housekeeping |= call.names_collections or is_empty or exchange.method in ("HEAD", "OPTIONS")
-        for digest in vectors_in(exchange) if call.owners else ():
-            self._vectors[digest] |= call.owners
-        for each in operations if call.owners and call.owners <= self._users else ():
-            self._note_marks(call, each.detail, min(call.owners))
-
-    def _note_marks(self, call: _Call, detail: Detail, user: str) -> None:
-        if isinstance(detail, ModelCall):
-            self._note_ids([(detail.completion_id, user)])
-            return
-        if isinstance(detail, Change):
-            self._note_ids([(detail.event, user)])
-        if detail.vector:
-            self._vectors[detail.vector.digest].add(user)
-            if isinstance(detail, Embedding):
-                self._embedded[detail.vector.digest] = call
-
-    def _note_ids(self, ids: Iterable[tuple[str | None, str | None]]) -> None:
-        self._ids |= {id: user for id, user in ids if id and len(id) >= _SHORTEST_ID and user and user in self._users}
-
-    # Then, what each of the others holds
-
-    def _weigh(self, call: _Call, exchange: Exchange) -> None:
+    def _weigh(self, call: Call, exchange: Exchange) -> None:
         texts = texts_in(exchange)
         sources = self._sources_in(texts)
         details = self._details(call)
@@ -228,7 +145,7 @@ class Plan:
             self.unknown.append(Removal(None, "unattributed", call.kind, call.ended_at))
             self.unattributed[call.id] = self.unknown[-1]
 
-    def _details(self, call: _Call) -> list[tuple[str, Detail]]:
+    def _details(self, call: Call) -> list[tuple[str, Detail]]:
         if call.reading:
             return [(each.id, each.detail) for each in call.reading.operations]
         return [(head.id, self._graph.operations[head.id].detail) for head in self.calls.by_exchange.get(call.id, ())]
@@ -256,16 +173,16 @@ class Plan:
                 self._plain_lines.add(hash(text))
 
     def _mark_in(
-        self, call: _Call, exchange: Exchange, texts: set[str], sources: list[Source], details: list[tuple[str, Detail]]
+        self, call: Call, exchange: Exchange, texts: set[str], sources: list[Source], details: list[tuple[str, Detail]]
     ) -> tuple[str, Ground] | None:
         """What makes a call of no known user theirs."""
-        users = [self._vectors.get(digest, set()) for digest in _digests(details, Embedding, Search, Change)]
+        users = [self._marks.vectors.get(digest, set()) for digest in _digests(details, Embedding, Search, Change)]
         if any(each and each.isdisjoint(self._users) for each in users):
             return None
         named = users_in(exchange) if self._may_name(exchange, texts) else set[str]()
         marks = [
             *(named & self._users),
-            *(self._ids[text] for text in texts & self._ids.keys()),
+            *(self._marks.ids[text] for text in texts & self._marks.ids.keys()),
             *(min(each) for each in users if each and each <= self._users),
             *(user for text in texts for user in self._names.mentioned(text)),
         ]
@@ -280,24 +197,24 @@ class Plan:
         bodies = (exchange.request_body, exchange.response_body)
         return not self._users.isdisjoint(texts) or any(number in body for number in numbers for body in bodies)
 
-    def _is_named(self, call: _Call, exchange: Exchange, texts: set[str]) -> bool:
+    def _is_named(self, call: Call, exchange: Exchange, texts: set[str]) -> bool:
         if any(any(self._names.edits(text, in_names=call.names_collections)) for text in texts):
             return True
         return self._may_name(exchange, texts) and not self._users.isdisjoint(users_in(exchange))
 
-    def _keep_cached_embeddings(self, call: _Call, details: list[tuple[str, Detail]]) -> None:
+    def _keep_cached_embeddings(self, call: Call, details: list[tuple[str, Detail]]) -> None:
         """An agent that caches vectors embeds a text once. Others' searches then have their query from that call."""
         for digest in _digests(details, Embedding):
-            self._embedded.pop(digest, None)
+            self._marks.embedded.pop(digest, None)
         if call.owners - self._users and call.kind == "retrieve":
-            for first in (self._embedded.pop(digest, None) for digest in _digests(details, Search)):
+            for first in (self._marks.embedded.pop(digest, None) for digest in _digests(details, Search)):
                 if first and first.id in self.gone and len(self.calls.by_exchange.get(first.id, ())) == 1:
                     del self.gone[first.id]
                     self.changed[first.id] = Audience(frozenset(call.owners), first.id, first.ended_at)
 
     def _add_leaks(
         self,
-        call: _Call,
+        call: Call,
         exchange: Exchange,
         audience: Audience,
         sources: list[Source],
@@ -363,7 +280,7 @@ class Plan:
             id: each for id, each in self.unattributed.items() if any(a <= each.ended_at <= b for a, b in spans)
         }
 
-    # Last, the rewrite
+    # The rewrite
 
     def _rewritten(self, exchange: Exchange) -> Exchange:
         audience, ids = self.changed[exchange.id], self._names.stand_ins

@@ -86,7 +86,8 @@ class Story:
         return json.loads(done.stdout)
 
     def erases(self, texts, *flags, user=ADA):
-        assert all(residue(self.folder, [text]) for text in texts)
+        before = residue(self.folder, texts)
+        assert [text for text in texts if not any(place.endswith(repr(text)) for place in before)] == []
         outcome = self.forget(*flags, user=user)
         assert (residue(self.folder, texts), free_pages(self.db), outcome["complete"]) == ([], 0, True)
         return outcome
@@ -174,7 +175,8 @@ def test_what_nobody_is_known_to_own_is_reported_and_goes_only_on_request(story)
     told = story.save().run("forget", "--user", ADA).stdout
 
     assert "Could not attribute 2 exchanges within their time: 2 generate." in told
-    assert "Tobermory" in story.run("show", stray).stdout and stray in told
+    assert stray in told
+    assert "Tobermory" in story.run("show", stray).stdout
     assert story.forget()["unattributed"]["ids"] == [stray, shared]
     with Journal.open(story.db) as journal:
         assert journal.omissions.of(None) == []
@@ -222,6 +224,7 @@ def test_a_leak_that_no_search_shows_is_found_by_its_text(story):
 def test_a_reply_that_says_the_same_without_the_leak_stays(story):
     story.store((ADA, "User swims every day"))
     story.ask(BOB, "How often do I swim?", "every day", filtered=False)
+    story.ask(BOB, "I run each day.", "Noted.")
     story.store((BOB, "User runs every day"))
     own = story.ask(BOB, "How often do I run?", "every day")
     before = story.save().get(own)
