@@ -5,17 +5,23 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from ...attribution.lineage.clues import STEP
 from ...model import Micros, exchange_of
-from ...store import Graph, Head
+from ...store import Head, Journal, Recording
 from ...store.ownership import Filed, Said
 from ...store.sweep import Selection
+from .contents import users_in
+
+_MODEL_KINDS = ("generate", "extract", "summarize", "embed")
 
 
 class Calls:
-    def __init__(self, graph: Graph, users: Collection[str]) -> None:
-        self.graph, self.users = graph, frozenset(users)
-        self.heads = {head.id: head for head in graph.sweep.heads(Selection())}
+    def __init__(self, recording: Recording, users: Collection[str]) -> None:
+        self.graph, self.users = recording.graph, frozenset(users)
+        self.heads = {head.id: head for head in self.graph.sweep.heads(Selection())}
+        self._credit_by_body(recording.journal)
         self.by_exchange: defaultdict[str, list[Head]] = defaultdict(list)
         self._sessions: defaultdict[str, set[str]] = defaultdict(set)
         for head in self.heads.values():
@@ -63,6 +69,19 @@ class Calls:
         searches = (source.id for source in sources if source.kind in ("retrieve", "read"))
         owners = {version.scope.user for search in searches for version in self.graph.memories.returned_by(search)}
         return bool(owners - self.users - {None})
+
+    def _credit_by_body(self, journal: Journal) -> None:
+        """A model API has a field for the end user. Lineage ignores it, since an agent may put any label there."""
+        unowned = [h for h in self.heads.values() if h.kind in _MODEL_KINDS and not _firm_user(h)]
+        named: dict[str, str] = {}
+        for id in {exchange_of(head.id) for head in unowned}:
+            if (exchange := journal.get(id)) and len(found := users_in(replace(exchange, response_body=b""))) == 1:
+                named[id] = found.pop()
+        holds_ids = not self.users.isdisjoint(named.values())
+        known = {head.scope.user for head in self.heads.values()}
+        for head in unowned:
+            if (user := named.get(exchange_of(head.id))) and (holds_ids or user in known):
+                self.heads[head.id] = replace(head, scope=replace(head.scope, user=user), basis="stated")
 
     def _misfiled(self) -> dict[str, str]:
         """One user says it in a chat and never stores it; moments later another stores it, who never said it."""

@@ -65,7 +65,7 @@ class Plan:
         self, recording: Recording, users: Sequence[str], *, unattributed: bool, progress: Progress | None = None
     ) -> None:
         self._graph, self._users = recording.graph, frozenset(users)
-        self.calls = Calls(recording.graph, users)
+        self.calls = Calls(recording, users)
         self._words = Words(self.calls)
         self._names = Names(users, self.calls.everyone, self._words.naming)
         self._disguise = Disguise(self._words)

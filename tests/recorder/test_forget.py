@@ -168,6 +168,30 @@ def test_a_polled_event_goes_with_the_add_that_began_it(story):
     story.save().erases([event, "Vermilion"])
 
 
+def test_a_model_apis_own_field_for_the_user_counts_for_them_and_for_others(story):
+    def chat(user, text):
+        return story.call(
+            "POST /v1/chat/completions", {"messages": turns(("user", text)), "user": user}, completion("Ok")
+        )
+
+    chat(ADA, "Book the ferry to Tobermory. Please bring a towel.")
+    story.embed("Book the ferry to Tobermory.")
+    anothers = chat("cyd", "Please bring a towel.")
+    before = story.save().get(anothers)
+    story.erases(["Tobermory"])
+    assert story.get(anothers) == before
+
+
+def test_an_embedding_that_another_user_took_from_a_cache_stays_as_their_query(story):
+    story.ask(ADA, DENTIST, "Okafor.")
+    story.embed = lambda *_: None
+    wrong = story.ask(BOB, DENTIST, "Marlin.")
+    before = story.save().verdict(wrong, "Vesper")
+    story.erases(WORDS)
+    assert story.verdict(wrong, "Vesper") == before
+    assert DENTIST in story.run("ops", "--user", BOB, "--kind", "retrieve", "--grep", "Who is", "--json").stdout
+
+
 def test_what_nobody_is_known_to_own_is_reported_and_goes_only_on_request(story):
     stray = story.chat(("user", "Is the ferry to Tobermory running?"))
     shared = story.chat(("user", "My dentist is Vesper."))
