@@ -111,7 +111,9 @@ class Disguise:
             echoed = telling_terms([word for _, word in pairs.intersection(windows(run, 2))])
             reach = self.reach_of(audience, onward=True)
             taken = leaked - others - (asked - echoed)
-            self._add_windows(windows(run, min(WINDOW, len(run))), taken, reach, is_made=True)
+            # A question with options holds the reply, and a transcript may join its lines. All copies must agree.
+            is_an_option = len(run) == WINDOW - 1 and tuple(run) in windows(words(question), len(run))
+            self._add_windows(windows(run, min(WINDOW, len(run))), taken, reach, if_short_alone=not is_an_option)
         return bool(leaked)
 
     def release(self, made: Iterable[str], audience: Audience) -> None:
@@ -170,14 +172,14 @@ class Disguise:
         return reach == ANYBODY or reach in audience.users or not audience.users
 
     def _add_windows(
-        self, found: Iterable[Run], terms: set[str], reach: Collection[str], *, is_made: bool = False
+        self, found: Iterable[Run], terms: set[str], reach: Collection[str], *, if_short_alone: bool = False
     ) -> None:
         for window in found:
             is_short = len(window) < WINDOW
             if (replaced := frozenset(telling_terms(window) & terms)) and (
                 is_short or window not in self._theirs.shared
             ):
-                if is_made and is_short and window not in self._windows:
+                if if_short_alone and is_short and window not in self._windows:
                     self._alone.add(window)
                 self._sizes.add(len(window))
                 for each in reach:
