@@ -188,8 +188,9 @@ def _stray_token_ids(case: Case, since: Micros, until: Micros) -> list[str]:
 def unwatched_past(case: Case) -> list[str]:
     """Reasons why the fact may have been said before, or outside, the recording."""
     graph = case.graph
-    # A forgotten user's writes were recorded, and their memories are no sign that the asker's were not.
-    for user in (user for user in case.users if not (user or "").startswith(FORGOTTEN)):
+    if any(user.startswith(FORGOTTEN) for user in case.users if user):
+        return ["The answer may be for a user who has been forgotten, with all that they said."]
+    for user in case.users:
         for version in graph.memories.of_unknown_origin(user, limit=1):
             example = quoted(version.text or version.memory)
             return [f"The store holds memories that no recorded call wrote, such as {example}."]
