@@ -86,7 +86,8 @@ class Story:
         return json.loads(done.stdout)
 
     def erases(self, texts, *flags, user=ADA):
-        assert all(residue(self.folder, [text]) for text in texts)
+        before = residue(self.folder, texts)
+        assert [text for text in texts if not any(place.endswith(repr(text)) for place in before)] == []
         outcome = self.forget(*flags, user=user)
         assert (residue(self.folder, texts), free_pages(self.db), outcome["complete"]) == ([], 0, True)
         return outcome
@@ -167,6 +168,30 @@ def test_a_polled_event_goes_with_the_add_that_began_it(story):
     story.save().erases([event, "Vermilion"])
 
 
+def test_a_model_apis_own_field_for_the_user_counts_for_them_and_for_others(story):
+    def chat(user, text):
+        return story.call(
+            "POST /v1/chat/completions", {"messages": turns(("user", text)), "user": user}, completion("Ok")
+        )
+
+    chat(ADA, "Book the ferry to Tobermory. Please bring a towel.")
+    story.embed("Book the ferry to Tobermory.")
+    anothers = chat("cyd", "Please bring a towel.")
+    before = story.save().get(anothers)
+    story.erases(["Tobermory"])
+    assert story.get(anothers) == before
+
+
+def test_an_embedding_that_another_user_took_from_a_cache_stays_as_their_query(story):
+    story.ask(ADA, DENTIST, "Okafor.")
+    story.embed = lambda *_: None
+    wrong = story.ask(BOB, DENTIST, "Marlin.")
+    before = story.save().verdict(wrong, "Vesper")
+    story.erases(WORDS)
+    assert story.verdict(wrong, "Vesper") == before
+    assert DENTIST in story.run("ops", "--user", BOB, "--kind", "retrieve", "--grep", "Who is", "--json").stdout
+
+
 def test_what_nobody_is_known_to_own_is_reported_and_goes_only_on_request(story):
     stray = story.chat(("user", "Is the ferry to Tobermory running?"))
     shared = story.chat(("user", "My dentist is Vesper."))
@@ -174,7 +199,8 @@ def test_what_nobody_is_known_to_own_is_reported_and_goes_only_on_request(story)
     told = story.save().run("forget", "--user", ADA).stdout
 
     assert "Could not attribute 2 exchanges within their time: 2 generate." in told
-    assert "Tobermory" in story.run("show", stray).stdout and stray in told
+    assert stray in told
+    assert "Tobermory" in story.run("show", stray).stdout
     assert story.forget()["unattributed"]["ids"] == [stray, shared]
     with Journal.open(story.db) as journal:
         assert journal.omissions.of(None) == []
@@ -222,6 +248,7 @@ def test_a_leak_that_no_search_shows_is_found_by_its_text(story):
 def test_a_reply_that_says_the_same_without_the_leak_stays(story):
     story.store((ADA, "User swims every day"))
     story.ask(BOB, "How often do I swim?", "every day", filtered=False)
+    story.ask(BOB, "I run each day.", "Noted.")
     story.store((BOB, "User runs every day"))
     own = story.ask(BOB, "How often do I run?", "every day")
     before = story.save().get(own)
