@@ -15,7 +15,7 @@ from ..text import counted
 from .output import json_option, print_json, printable
 from .session import progress_bar
 from .settings import Settings, with_settings
-from .upkeep import _let_the_journal_settle as let_the_journal_settle  # pyright: ignore[reportPrivateUsage]
+from .upkeep import let_the_journal_settle as let_the_journal_settle  # pyright: ignore[reportPrivateUsage]
 
 _SHOWN_IDS = 3
 _GROUNDS = {

@@ -26,13 +26,13 @@ def status(settings: Settings, wait: bool, as_json: bool) -> None:
     """Count what is recorded, pending and dropped."""
     with Recording.open(settings.db) as recording:
         if wait:
-            _let_the_journal_settle(recording)
+            let_the_journal_settle(recording)
             with progress_bar("Deriving", recording.pending()) as advance:
                 derive.catch_up(recording, progress=advance)
         _report(recording, as_json)
 
 
-def _let_the_journal_settle(recording: Recording) -> None:
+def let_the_journal_settle(recording: Recording) -> None:
     """A call that has just returned to the agent may still be on its way from the relay."""
     for _ in range(_HANDOVER_CHECKS):
         before = recording.journal.last_seq()
