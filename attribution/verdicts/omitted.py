@@ -91,7 +91,8 @@ def _stands(journey: Journey, finding: Finding, whole_since: Micros) -> bool:
     if source and (not source.carries or case.graph.operations.head(source.item.operation).kind == "summarize"):
         return False  # It may only stand in for a message that is gone.
     if finding.stage == "response" or _is_about_a_memory(finding):
-        return not _may_end_a_chain(journey, finding) and (source is not None or finding.confidence >= CONFIDENT)
+        is_clear = source is not None or _is_clear_without_a_source(case, finding)
+        return is_clear and not _may_end_a_chain(journey, finding)
     if source is None or _is_carried_over(case, source.item):
         return False
     if finding.stage in ("extraction", "storage") and any(call.kind == "extract" for call in journey.handovers):
@@ -103,7 +104,18 @@ def _stands(journey: Journey, finding: Finding, whole_since: Micros) -> bool:
 
 def _may_end_a_chain(journey: Journey, finding: Finding) -> bool:
     """The fact does not name what was asked about, and only the user's messages would show what leads up to it."""
-    return not journey.fact.evidence and finding.copy is not None and finding.copy.ruling.topic < ON_TOPIC
+    case, copy = journey.case, finding.copy
+    if journey.fact.evidence or copy is None:
+        return False
+    # The model is at fault only if it had every link, and a question's options make any of them seem on topic.
+    is_thin = finding.stage == "response" and len(case.asked & case.content(copy.text)) < ON_TOPIC * len(case.asked)
+    return is_thin or copy.ruling.topic < ON_TOPIC
+
+
+def _is_clear_without_a_source(case: Case, finding: Finding) -> bool:
+    """Without the user's own words, another user's memory in the prompt is hard to tell from theirs."""
+    has_leak = any(item.use and not case.is_mine(item.version) for item in case.returned)
+    return finding.confidence >= CONFIDENT and not (has_leak and finding.stage == "response")
 
 
 def _is_about_a_memory(finding: Finding) -> bool:
