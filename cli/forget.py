@@ -15,7 +15,7 @@ from ..text import counted
 from .output import json_option, print_json, printable
 from .session import progress_bar
 from .settings import Settings, with_settings
-from .upkeep import let_the_journal_settle as let_the_journal_settle  # pyright: ignore[reportPrivateUsage]
+from .upkeep import let_the_journal_settle
 
 _SHOWN_IDS = 3
 _GROUNDS = {
@@ -70,7 +70,7 @@ def _report(outcome: Outcome) -> Iterator[str]:
         yield "  --unattributed removes them too."
     if left.at_other_times and any(person.status != "unknown" for person in outcome.users):
         yield f"Could not attribute {counted(left.at_other_times, 'exchange')} at other times."
-    if outcome.removed.exchanges or outcome.rewritten.exchanges:
+    if outcome.removed.exchanges or outcome.rewritten.exchanges or any(p.status == "pruned" for p in outcome.users):
         yield "A paraphrase in somebody else's call cannot be found. Beyond memtap's reach:"
         yield from (f"  {place}" for place in outcome.beyond_reach)
     if outcome.problems:
@@ -81,12 +81,20 @@ def _report(outcome: Outcome) -> Iterator[str]:
 
 
 def _people(outcome: Outcome) -> Iterator[str]:
-    return (_absence(person) for person in outcome.users if person.status != "found")
+    for person in outcome.users:
+        if person.status != "found":
+            yield _absence(person)
+            continue
+        for alias in person.similar:
+            why = "the calls of one filed every memory under the other"
+            yield f"{person.user!r} may also go by {alias!r}: {why}. If so, forget that id too."
 
 
 def _absence(person: Person) -> str:
     if person.status == "already_forgotten":
         return f"{person.user!r} was forgotten before, and has no calls since."
+    if person.status == "pruned":
+        return f"Retention has already removed the calls of {person.user!r}."
     guess = f" Did you mean {' or '.join(map(repr, person.similar))}?" if person.similar else ""
     return f"The recording has no user {person.user!r}.{guess}"
 

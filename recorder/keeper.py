@@ -118,7 +118,7 @@ class Pruner:
         from .retention.pruning import prune
 
         pruned, limit = prune(recording, self._retention, moment=moment), self._retention.max_size
-        self._due_at = moment + self._wait
+        self._due_at = min(moment + self._wait, pruned.again_at)
         # What could not be made to fit is tried again once there is something more to remove.
         self._too_large = limit and (limit if pruned.bytes_after <= limit else pruned.bytes_after + limit // 4)
         if pruned.removed:

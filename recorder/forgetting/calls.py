@@ -39,6 +39,8 @@ class Calls:
         """Operations that changed what another user holds, or was given."""
         self.leaked: defaultdict[str, list[tuple[Head, str]]] = defaultdict(list)
         """By exchange, each search that is not theirs with a text of theirs that it returned."""
+        self._filings: set[tuple[str, str]] = set()
+        """The user of each write, with the one under whom it filed its memory."""
         self._read_memories()
 
     def user_of(self, operation: str | None) -> str | None:
@@ -62,6 +64,11 @@ class Calls:
                 return known
         in_session = self._sessions.get(head.scope.session or "", set())
         return in_session if len(in_session) == 1 else set()
+
+    def aliases_of(self, user: str) -> list[str]:
+        """An agent may name a user one way in its header and another in its store. The two then only occur together."""
+        ids = {id for filing in self._filings if user in filing for id in filing}
+        return sorted(ids - {user}) if sum(not ids.isdisjoint(filing) for filing in self._filings) == 1 else []
 
     def shows_others(self, head: Head) -> bool:
         """It returned another user's memory, or was fed by a search that did."""
@@ -113,6 +120,8 @@ class Calls:
         of_others: set[tuple[int, str]] = set()
         for version in self.graph.ownership.versions():
             self.everyone.update(filter(None, [version.user]))
+            if version.user and (writer := self.user_of(version.written_by)):
+                self._filings.add((writer, version.user))
             if (self.speaker_of(version.written_by) or version.user) in self.users:
                 self.memories.append(version)
             else:

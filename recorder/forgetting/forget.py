@@ -32,6 +32,9 @@ _ELSEWHERE = (
     "the agent's own memory store, from which a later search would bring their memories back",
     "exports, saved reports, patch files and backups",
 )
+_MISFILED = (
+    "words of theirs that were filed under another user, if retention has removed the chat that they said them in"
+)
 
 
 def forget(
@@ -59,6 +62,7 @@ def forget(
             return outcome
         if plan.gone or plan.changed or revised:
             agree(outcome)
+        if plan.gone or plan.changed or revised or _was_pruned(recording, users):
             Replies(journal.path).clear()
         if plan.gone or plan.changed:
             erasure = plan.erasure()
@@ -96,6 +100,7 @@ def _outcome(
 ) -> Outcome:
     left = {id: each for id, each in plan.unattributed.items() if id not in plan.gone}
     dropped = sum(new is None for new in revised.values())
+    was_pruned = _was_pruned(recording, (id for ids in spellings.values() for id in ids))
     return Outcome(
         users=[_person(recording, user, ids, plan) for user, ids in spellings.items()],
         dry_run=dry_run,
@@ -112,7 +117,7 @@ def _outcome(
             len(left), _by_kind(left.values()), list(left)[:_LISTED], len(plan.unknown) - len(plan.unattributed)
         ),
         problems=[],
-        beyond_reach=[*_ELSEWHERE, *_stress_folder(recording.journal.path)],
+        beyond_reach=[*_ELSEWHERE, *[_MISFILED] * was_pruned, *_stress_folder(recording.journal.path)],
     )
 
 
@@ -122,11 +127,18 @@ def _by_kind(removals: Iterable[Removal]) -> dict[str, int]:
 
 def _person(recording: Recording, user: str, ids: list[str], plan: Plan) -> Person:
     if not plan.calls.everyone.isdisjoint(ids) or any(each.user in ids for each in plan.gone.values()):
-        return Person(user, "found", [])
+        aliases = {alias for id in ids for alias in plan.calls.aliases_of(id)}
+        return Person(user, "found", sorted(aliases - plan.calls.users))
     if any(each.reason == "forgotten" for id in ids for each in recording.journal.omissions.of(id)):
         return Person(user, "already_forgotten", [])
+    if _was_pruned(recording, ids):
+        return Person(user, "pruned", [])
     known = {other.casefold(): other for other in sorted(plan.calls.everyone)}
     return Person(user, "unknown", [known[near] for near in get_close_matches(user.casefold(), known, cutoff=0.7)])
+
+
+def _was_pruned(recording: Recording, ids: Iterable[str]) -> bool:
+    return any(each.reason != "forgotten" for id in ids for each in recording.journal.omissions.of(id))
 
 
 def _stress_folder(db: Path) -> list[str]:

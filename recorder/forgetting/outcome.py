@@ -9,9 +9,9 @@ from msgspec import Struct
 
 class Person(Struct):
     user: str
-    status: Literal["found", "already_forgotten", "unknown"]
+    status: Literal["found", "already_forgotten", "pruned", "unknown"]
     similar: list[str]
-    """For an unknown user, the recorded ids that are nearly this one."""
+    """For an unknown user, the recorded ids that are nearly this one. For a found one, what may be their other id."""
 
 
 class Removed(Struct):

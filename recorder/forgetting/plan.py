@@ -274,7 +274,7 @@ class Plan:
         for removal in self.gone.values():
             ends[removal.user].append(removal.ended_at)
         for user in self._users:
-            ends[user] += [at for o in self._graph.omissions.of(user) if o.reason == "forgotten" for at in (0, o.until)]
+            ends[user] += [at for omission in self._graph.omissions.of(user) for at in (0, omission.until)]
         spans = [(min(times) - STEP, max(times) + STEP) for times in ends.values() if times]
         self.unattributed = {
             id: each for id, each in self.unattributed.items() if any(a <= each.ended_at <= b for a, b in spans)

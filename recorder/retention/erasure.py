@@ -19,7 +19,7 @@ from contextlib import closing, contextmanager
 from ...errors import StoreBusyError
 from ...model import Exchange, Omission, Value
 from ...store import Graph, Recording
-from ...store.erasing import erasure_lock, next_graph, remove_next_graph
+from ...store.erasing import erasure_lock, last_scrubbed, next_graph, note_scrubbed, remove_drafts, remove_next_graph
 from ..derive import Progress, catch_up, derive_aside
 from ..turns import Turns
 
@@ -70,10 +70,28 @@ def carry_out(recording: Recording, erasure: Erasure, graph: Graph, *, flags_see
 
 
 def scrub(recording: Recording) -> list[str]:
-    """Leave nothing of what was erased in free space or in a log. Returns what could not be done."""
-    with Turns(recording.journal.path) as turns:
+    """Leave nothing of what was erased in free space, a log or a stray copy. Returns what could not be done.
+
+    It waits for any other erasure, whose snapshot would keep the graph's log from being emptied.
+    """
+    path = recording.journal.path
+    with erasure_lock(path), Turns(path) as turns:
         turns.ask_for_turn()
-        return [problem for each in (recording.journal, recording.graph) if (problem := each.scrub())]
+        recording.graph.renew_if_outdated()
+        problems = [problem for each in (recording.journal, recording.graph) if (problem := each.scrub())]
+        problems += remove_drafts(path)
+        if not problems:
+            note_scrubbed(path, _edition(recording))
+        return problems
+
+
+def needs_scrubbing(recording: Recording) -> bool:
+    """Also after an erasure that was killed, or whose scrub a reader held up."""
+    return recording.journal.edition > 0 and last_scrubbed(recording.journal.path) != _edition(recording)
+
+
+def _edition(recording: Recording) -> str:
+    return f"{recording.journal.id} {recording.journal.edition}"
 
 
 def _left(recording: Recording, erasure: Erasure, after: int, through: int) -> Iterator[tuple[int, Exchange]]:

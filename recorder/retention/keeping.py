@@ -58,7 +58,8 @@ class Keep:
         self.exchanges: set[str] = set()
         self._queue: list[str] = []
         self._memories: set[tuple[Place, str]] = set()
-        self._collections: set[CollectionSeen] = set()
+        self._described: dict[tuple[Place, str], object] = {}
+        """What was last said of each collection. One that is made again may go back to an earlier width."""
         self._in_full: set[str] = set()
         """Operations that are kept for their own sake, and not only for a memory's."""
 
@@ -108,8 +109,14 @@ class Keep:
     def supporting(self, id: str) -> None:
         """An exchange with no operation of its own stays if it tells something about what stays. Ask in order."""
         reading = self.read(id) or Reading("")
-        needed = not self._collections.issuperset(reading.collections)
-        self._collections.update(reading.collections)
+        told = {
+            (seen.place, field): value
+            for seen in reading.collections
+            for field in CollectionSeen.__struct_fields__
+            if (value := getattr(seen, field))
+        }
+        needed = not told.items() <= self._described.items()
+        self._described |= told
         for event in reading.events:
             clue = clues.of_memory("event", event.place, event.event)
             submits = self._graph.operations.with_clue(clue, 0, END_OF_TIME, 1)

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from ...errors import StoreError
 from ...model import END_OF_TIME, SECOND, Hold, Micros, now
 from ...store import Graph, Recording
+from ...text import counted
 from ..derive import Progress
 from ..policy import Kept, Retention
-from .erasure import Erasure, carry_out, erasing, rehearsed, scrub
+from .erasure import Erasure, carry_out, erasing, needs_scrubbing, rehearsed, scrub
 from .holds import holds_at
 from .planning import Cut, Planner
 
@@ -33,6 +34,8 @@ class Pruned(Struct):
     bytes_after: int = 0
     holds: list[Hold] = []
     warnings: list[str] = []
+    again_at: Micros = END_OF_TIME
+    """When the calls may go that were too young for the size limit."""
 
 
 def prune(
@@ -47,7 +50,7 @@ def prune(
     moment = now() if moment is None else moment
     settled = moment - SETTLE if recording.journal.is_being_recorded() else moment
     edge = moment - retention.max_age if retention.max_age else 0
-    result, edition = Pruned(), recording.journal.edition
+    result, spared, unscrubbed = Pruned(), set[str | None](), list[str]()
     for number, attempt in enumerate(_attempts(retention)):
         with erasing(recording):
             size = recording.size()
@@ -60,17 +63,25 @@ def prune(
             planner = Planner(recording, cut, result.holds)
             erasure = planner.plan()
             if not dry_run and (erasure.gone or erasure.changed):
-                erasure = _apply(recording, planner, erasure, result.holds, flags_seen, progress)
+                erasure, spared = _apply(recording, planner, erasure, result.holds, flags_seen, progress)
         result.removed += len(erasure.gone)
-        if dry_run or not 0 < retention.max_size < recording.size():
+        # Before the size is taken, since half-empty pages count in full until then.
+        unscrubbed = scrub(recording) if not dry_run and needs_scrubbing(recording) else []
+        if dry_run or not 0 < retention.max_size < (size := recording.size()):
+            break
+        if edge >= settled and size - _bytes_since(recording, edge) <= retention.max_size:
+            result.again_at = moment + SETTLE  # Nothing that was meant to last is given up for a burst.
+            result.warnings.append("The recording is over max_size, but calls can go only once they are a minute old.")
             break
     else:
         result.warnings.append(
             "The recording is still over max_size, with little left but live memories and flagged answers. "
             "Raise the limit, or shorten keep_for."
         )
-    if recording.journal.edition != edition:
-        result.warnings += scrub(recording)
+    if spared:
+        whose = counted(len(spared - {None}), "user") + " and those of no known user" * (None in spared)
+        result.warnings.append(f"The calls of {whose} were all kept, since live memories would have changed.")
+    result.warnings += [f"{problem} What was removed stays in the files until the next pass." for problem in unscrubbed]
     result.left = recording.journal.count() - (result.removed if dry_run else 0)
     result.bytes_after = recording.size()
     return result
@@ -92,6 +103,13 @@ def _edge_of_newest(recording: Recording, edge: Micros, share: float) -> Micros:
     return ends[-count] if (count := int(len(ends) * share)) else END_OF_TIME
 
 
+def _bytes_since(recording: Recording, edge: Micros) -> int:
+    """About the most that the calls in the window can take: their bodies uncompressed, in each of the two files."""
+    journal = recording.journal
+    calls = (journal.get(entry.id) for entry in journal.entries(0, journal.last_seq()) if entry.ended_at >= edge)
+    return 2 * sum(len(call.request_body) + len(call.response_body) for call in calls if call)
+
+
 def _apply(
     recording: Recording,
     planner: Planner,
@@ -99,7 +117,7 @@ def _apply(
     holds: list[Hold],
     flags_seen: int,
     progress: Progress | None,
-) -> Erasure:
+) -> tuple[Erasure, set[str | None]]:
     """Where a plug-in or a mapping ties calls together in a way that `keeping` does not know, its users are spared."""
     before, spared = _beliefs(recording.graph, planner), set[str | None]()
     while True:
@@ -108,7 +126,7 @@ def _apply(
             if not harmed:
                 recording.journal.holds.replace(holds)
                 carry_out(recording, erasure, graph, flags_seen=flags_seen)
-                return erasure
+                return erasure, spared
         if harmed <= spared and None in spared:
             raise StoreError(
                 "Pruning would change some live memories, so it was not done. Run `memtap rebuild` with the "

@@ -11,8 +11,10 @@ import pytest
 from click.testing import CliRunner
 from memtap.attribution import explain
 from memtap.cli.main import cli
-from memtap.model import FORGOTTEN, Feedback
+from memtap.model import FORGOTTEN, SECOND, Feedback
 from memtap.recorder.forgetting import forget as forgetting
+from memtap.recorder.policy import Retention
+from memtap.recorder.retention.pruning import prune
 from memtap.store import Journal, Recording, Replies, database
 from memtap.store.grants import Grant
 
@@ -374,6 +376,42 @@ def test_calls_that_arrive_meanwhile_are_not_passed_over_in_silence(story):
             "1 operation of the user arrived meanwhile."
         ]
     story.erases(["Tobermory"])
+
+
+def test_the_copy_that_a_killed_encrypt_has_left_goes_too(story):
+    dies = DIES_AT.format("__import__('memtap.store.conversion').store.conversion", "_flush")
+    command = [sys.executable, "-P", "-c", dies, "encrypt", "--db", str(story.save().db)]
+    environment = os.environ | {"MEMTAP_ENCRYPTION_KEY": os.urandom(32).hex()}
+    before = set(story.folder.iterdir())
+    assert subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, timeout=TIMEOUT).returncode == 9
+    [copy] = (path for path in set(story.folder.iterdir()) - before if not path.name.endswith("-journal"))
+    story.erases(WORDS)
+    assert not copy.exists()
+
+
+def test_a_user_whose_calls_retention_has_removed_is_still_known(story):
+    story.ask("ada-4712", "Is the ferry to Tobermory running?", "It is.")
+    stray = story.chat(("user", "Who else lives in Tobermory?"))
+    with Recording.open(story.save().db) as recording:
+        recording.journal.feedback.add(Feedback(f"{stray}.0", 1))
+        prune(recording, Retention(max_age=SECOND))
+    Replies(story.db).put("key", b"The ferry to Tobermory is running.")
+
+    told = story.run("forget", "--user", "ada-4712").stdout
+
+    assert "Retention has already removed the calls of 'ada-4712'." in told
+    assert "Did you mean" not in told
+    assert "filed under another user" in told
+    assert Replies(story.db).get("key") is None
+    assert story.erases(["Tobermory"], "--unattributed", user="ada-4712")["users"][0]["status"] == "pruned"
+
+
+@pytest.mark.parametrize(("given", "other"), [("cyd-store", "cyd-header"), ("cyd-header", "cyd-store")])
+def test_where_the_header_and_the_store_have_different_ids_it_names_the_other(story, given, other):
+    story.store(("cyd-store", "User keeps a tortoise"), by="cyd-header")
+    story.store((BOB, "User sails a boat"), by=ADA)
+    assert story.save().forget("--dry-run")["users"][0]["similar"] == [], "one misfiled memory makes no alias"
+    assert f"{given!r} may also go by {other!r}" in story.run("forget", "--user", given).stdout
 
 
 def test_an_encrypted_recording(story, monkeypatch):

@@ -1,13 +1,14 @@
 """The journal and the graph through an erasure, and through one that goes wrong."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from memtap.errors import StoreBusyError
 from memtap.model import exchange_of
 from memtap.recorder.derive import catch_up
 from memtap.recorder.retention.erasure import Erasure, carry_out, erasing, rehearsed, scrub
-from memtap.store import Graph, Journal, Recording
+from memtap.store import Graph, Journal, Recording, database
 
 from scripts.scale import recordings
 from tests.retention.support import UNSURE
@@ -88,3 +89,19 @@ def test_after_a_death_between_the_journal_and_the_graph_the_graph_is_derived_ag
     with Recording.open(world.db) as reopened:
         catch_up(reopened)
         assert [bool(reopened.graph.operations.named(id)) for id in (old, new)] == [False, True]
+
+
+def test_scrubbing_waits_for_another_erasure_which_reads_the_old_state(world, monkeypatch):
+    monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.01)
+    world.settle()
+
+    def scrub_apart():
+        with Recording.open(world.db) as other:
+            return scrub(other)
+
+    with ThreadPoolExecutor() as pool:
+        with erasing(world.recording):
+            assert world.graph.derived_up_to
+            problems = pool.submit(scrub_apart)
+            wait([problems], timeout=0.3)
+        assert problems.result() == []

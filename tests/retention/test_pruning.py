@@ -6,10 +6,14 @@ import pytest
 from memtap.attribution import checks
 from memtap.attribution.walk import trace
 from memtap.recorder.derive import rebuild
-from memtap.recorder.retention import keeping
+from memtap.recorder.keeper import Pruner
+from memtap.recorder.policy import Retention
+from memtap.recorder.retention import keeping, pruning
 from memtap.recorder.retention.holds import PER_FINDING
 from memtap.recorder.retention.sampling import is_sampled
+from msgspec.structs import replace
 
+from tests.interceptors.wire import exchange
 from tests.retention.support import HOUR, MINUTE, UNSURE, tell
 from tests.support.residue import residue
 
@@ -68,7 +72,8 @@ def test_a_pass_that_would_change_a_users_beliefs_spares_that_user(world, monkey
     world.wait(HOUR)
     before = world.beliefs()
     monkeypatch.setattr(keeping.Keep, "_with_write", lambda *_: None)
-    world.prune(max_age=MINUTE, keep=())
+    [warning] = world.prune(max_age=MINUTE, keep=()).warnings
+    assert "calls of 1 user were all kept" in warning
     assert world.beliefs() == before
     assert (world.holds(hers), world.holds(his)) == (True, False)
 
@@ -168,3 +173,45 @@ def test_a_size_that_the_live_memories_exceed_is_reported_and_not_met(world):
     [warning] = world.prune(max_size=100_000).warnings
     assert "still over max_size" in warning
     assert (world.beliefs(), world.holds(extraction)) == (before, False)
+
+
+def test_a_burst_of_calls_too_young_to_go_costs_no_origin_and_goes_a_minute_later(world, monkeypatch):
+    ada = world.user("ada", width=1536)
+    extraction, _ = tell(ada, "I have moved to Trondheim.", "User lives in Trondheim")
+    world.wait(2 * HOUR)
+    for _ in range(40):
+        ada.answer(ada.talker.question(), UNSURE)
+    world.settle()
+    monkeypatch.setattr(pruning, "SETTLE", HOUR // 2)
+    pruner = Pruner(Retention(max_size=450_000))
+    with world.journal.recording_run():
+        pruner.run_if_due(world.recording, world.now)
+        assert (world.recording.size() > 450_000, world.holds(extraction)) == (True, True)
+        pruner.run_if_due(world.recording, world.now + HOUR // 2)
+    assert (world.recording.size() > 450_000, world.holds(extraction)) == (False, True)
+
+
+def test_the_next_pass_scrubs_what_a_killed_one_erased(world, tmp_path, monkeypatch):
+    world.user("ada").answer("Is the ferry to Munkholmen running?", "It is.")
+    world.wait(HOUR)
+    with monkeypatch.context() as killed:
+        killed.setattr(pruning, "scrub", lambda _: [])
+        world.prune(max_age=MINUTE)
+    assert residue(tmp_path, ["Munkholmen"])
+    assert world.prune(max_age=MINUTE).removed == 0
+    assert residue(tmp_path, ["Munkholmen"]) == []
+    monkeypatch.setattr(pruning, "scrub", lambda _: pytest.fail("There is nothing to scrub"))
+    world.prune(max_age=MINUTE)
+
+
+def test_a_collection_that_is_made_again_keeps_its_last_description(world):
+    calls = []
+    for width in (8, 16, 8):
+        made = {"vectors": {"size": width, "distance": "Cosine"}}
+        calls += [exchange(f"{verb} /collections/notes", made, {"result": True}) for verb in ("DELETE", "PUT")]
+    world.journal.append([replace(call, id=f"x{n}", started_at=n, ended_at=n + 1) for n, call in enumerate(calls)])
+    world.wait(HOUR)
+    [place] = (place for place in world.graph.survey.places() if place.collection == "notes")
+    before = world.graph.memories.collection(place)
+    assert world.prune(max_age=MINUTE).removed
+    assert world.graph.memories.collection(place) == before
