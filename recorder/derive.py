@@ -119,7 +119,8 @@ def catch_up_here(recording: Recording, patience: float | None, progress: Progre
     if reached >= target:
         return True
     with Turns(recording.journal.path) as turns:
-        while reached < target:
+        # An erasure may take away the very exchange that is waited for.
+        while reached < min(target, recording.journal.last_seq()):
             turns.ask_for_turn()
             if not derive_pending(recording):
                 time.sleep(_POLL_SECONDS)

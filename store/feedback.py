@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from ..model import Feedback
+from ..model import Feedback, exchange_of
 from .database import Database, Row, marks
 from .graph_schema import as_json
 
@@ -24,6 +24,15 @@ class Feedbacks:
         row = msgspec.structs.astuple(feedback)
         # Under a limited token the bare name is a view.
         self._db.run(f"INSERT INTO main.feedback ({_COLUMNS}) VALUES ({marks(row)})", row)
+
+    def add_unless_erased(self, feedback: Feedback) -> bool:
+        """For an answer that was found in the graph, which learns of an erasure after the journal does."""
+        sql = "SELECT edition > 0 AND NOT EXISTS (SELECT 1 FROM main.exchanges WHERE id = ?) FROM recording"
+        with self._db.writing():
+            if self._db.value(sql, [exchange_of(feedback.operation)]):
+                return False
+            self.add(feedback)
+        return True
 
     def count(self) -> int:
         return self._db.value("SELECT max(n) FROM feedback") or 0

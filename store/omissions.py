@@ -32,6 +32,10 @@ class Omissions:
         """Up to this moment, retention has left only parts of what anybody did."""
         return self._db.value("SELECT max(until) FROM omissions WHERE reason = 'pruned'") or 0
 
+    def include_memories(self) -> bool:
+        """Sampling and `forget` take live memories too, which the limits of age and size never do."""
+        return self._db.value("SELECT 1 FROM omissions WHERE reason != 'pruned' LIMIT 1") is not None
+
     def count(self) -> int:
         return self._db.value("SELECT sum(calls) FROM omissions") or 0
 

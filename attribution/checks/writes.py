@@ -116,6 +116,8 @@ def ineffective(audit: Audit, operation: Operation, change: Change) -> Iterator[
 def _is_made_good(audit: Audit, operation: Operation, change: Change) -> bool:
     """The store holds what the call wanted, as after a retry; or an unseen call may have changed what it held."""
     history = history_of(audit.graph, change.place, change.memory or "")
+    if not history and operation.scope.user is None and audit.graph.omissions.include_memories():
+        return True  # The record's write may have left with its user.
     before = [version for version in history if version.since <= operation.started_at][-1:]
     for version in [*before, *(version for version in history if version.since > operation.started_at)]:
         if version.live and version.text == change.text and change.scope.user in (None, version.scope.user):

@@ -136,6 +136,8 @@ def drift(
 ) -> Drift:
     """Reads at most about `sample` extractions and as many searches; all of them if it is 0."""
     graph = recording.graph
+    if horizon := graph.omissions.horizon():
+        since = max(since, horizon + 1)  # What retention kept of the time before is no fair sample of it.
     extractions = graph.survey.moments("extract", since, before, user=user)
     searches = graph.survey.moments("retrieve", since, before, user=user)
     periods = _periods([at for _, at in (*extractions, *searches)], len(extractions) or len(searches))

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from memtap.errors import StoreBusyError
-from memtap.model import exchange_of
+from memtap.model import Feedback, exchange_of
+from memtap.recorder import derive
 from memtap.recorder.derive import catch_up
 from memtap.recorder.retention.erasure import Erasure, carry_out, erasing, rehearsed, scrub
 from memtap.store import Graph, Journal, Recording, database
@@ -89,6 +90,27 @@ def test_after_a_death_between_the_journal_and_the_graph_the_graph_is_derived_ag
     with Recording.open(world.db) as reopened:
         catch_up(reopened)
         assert [bool(reopened.graph.operations.named(id)) for id in (old, new)] == [False, True]
+
+
+def test_a_rebuild_ends_although_the_newest_call_is_erased_meanwhile(world, monkeypatch):
+    """It holds the graph, for which the erasure waits, so neither would ever end."""
+    ada = world.user("ada")
+    (_, old), (_, new) = ada.answer("Is it raining?", "No."), ada.answer("Is it snowing?", "No.")
+    world.settle()
+    monkeypatch.setattr(derive, "_BATCH_SECONDS", 0)
+    monkeypatch.setattr(derive.time, "sleep", lambda _: pytest.fail("It waits for a call that is gone"))
+    with Journal.open(world.db) as other:
+        derive.rebuild(world.recording, progress=lambda _: other.erase([exchange_of(new)], [], []))
+    assert (world.holds(old), world.holds(new)) == (True, False)
+
+
+def test_a_flag_on_an_answer_that_has_just_been_erased_is_refused(world):
+    """The graph still has the answer. Nothing would ever remove the flag's words, nor tell whose they are."""
+    _, answer = world.user("ada").answer("Where do I live?", UNSURE)
+    world.settle()
+    world.journal.erase([exchange_of(answer)], [], [])
+    assert not world.journal.feedback.add_unless_erased(Feedback(answer, world.now, expected="Trondheim"))
+    assert world.journal.feedback.all() == []
 
 
 def test_scrubbing_waits_for_another_erasure_which_reads_the_old_state(world, monkeypatch):

@@ -4,6 +4,7 @@ import random
 
 import pytest
 from memtap.attribution import checks
+from memtap.attribution.drift.series import drift
 from memtap.attribution.walk import trace
 from memtap.recorder.derive import rebuild
 from memtap.recorder.keeper import Pruner
@@ -215,3 +216,27 @@ def test_a_collection_that_is_made_again_keeps_its_last_description(world):
     before = world.graph.memories.collection(place)
     assert world.prune(max_age=MINUTE).removed
     assert world.graph.memories.collection(place) == before
+
+
+def test_the_drift_chart_leaves_out_what_only_survived(world):
+    """An origin stays because its fact was stored, so the old extractions would all look successful."""
+    ada = world.user("ada")
+    tell(ada, "I have moved to Trondheim.", "User lives in Trondheim")
+    tell(ada, "I have a dog.")
+    world.wait(HOUR)
+    tell(ada, "I have a cat.")
+    world.prune(max_age=10 * MINUTE)
+    assert (len(world.graph.survey.moments("extract", 0, world.now)), drift(world.recording).extractions.total) == (
+        2,
+        1,
+    )
+
+
+def test_an_update_of_a_memory_that_sampling_removed_is_no_fault(world):
+    ada = world.user(next(name for name in map("visitor-{}x".format, range(9)) if not is_sampled(name, 0.5)))
+    _, [memory] = tell(ada, "I have moved to Trondheim.", "User lives in Trondheim")
+    world.wait(MINUTE)
+    world.prune(sample=0.5)
+    ada._store("update", {"ids": [memory], "documents": ["User lives in Bergen"]}, {})
+    world.wait(HOUR)
+    assert checks.check(world.graph) == []

@@ -75,7 +75,8 @@ def flag(
     recorded = Queries(site.graph, answer.scope.user).text
     texts = (text and recorded(text) for text in map(_storable, (expected, evidence, claim, note)))
     feedback = Feedback(answer.id, now(), wrong, *texts)
-    site.recording.journal.feedback.add(feedback)
+    if not site.recording.journal.feedback.add_unless_erased(feedback):
+        raise NotFoundError("That answer has just been removed from the recording.")
     return feedback_shape(feedback)
 
 
