@@ -31,7 +31,8 @@ def find_operation(graph: Graph, name: str, *, user: str | None = None) -> Opera
         whose = f" for the user {user!r}" if user else ""
         if user and any(reply.scope.user is None for reply in islice(graph.operations.newest(answers=True), 1)):
             raise NotFoundError(f"No answer is known to be for the user {user!r}. Leave out --user, or give an id.")
-        raise NotFoundError(f"The recording holds no answer{whose} yet. `memtap ops` lists what it does hold.")
+        when = "any more" if graph.omissions.count() else "yet"
+        raise NotFoundError(f"The recording holds no answer{whose} {when}. `memtap ops` lists what it does hold.")
     if found := graph.operations.named(name):
         return found
     hint = " Retention or `forget` may have removed it." if graph.omissions.count() else ""

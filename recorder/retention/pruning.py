@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...errors import StoreError
 from ...model import END_OF_TIME, SECOND, Hold, Micros, now
-from ...store import Graph, Recording
+from ...store import Graph, Recording, Replies
 from ...text import counted
 from ..derive import Progress
 from ..policy import Kept, Retention
@@ -78,6 +78,8 @@ def prune(
             "The recording is still over max_size, with little left but live memories and flagged answers. "
             "Raise the limit, or shorten keep_for."
         )
+    if not dry_run and (replies := Replies(recording.journal.path)).path.exists():
+        replies.prepare()  # Those that are past their day go as the file is opened.
     if spared:
         whose = counted(len(spared - {None}), "user") + " and those of no known user" * (None in spared)
         result.warnings.append(f"The calls of {whose} were all kept, since live memories would have changed.")

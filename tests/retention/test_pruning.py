@@ -12,6 +12,7 @@ from memtap.recorder.policy import Retention
 from memtap.recorder.retention import keeping, pruning
 from memtap.recorder.retention.holds import PER_FINDING
 from memtap.recorder.retention.sampling import is_sampled
+from memtap.store import replies
 from msgspec.structs import replace
 
 from tests.interceptors.wire import exchange
@@ -240,3 +241,11 @@ def test_an_update_of_a_memory_that_sampling_removed_is_no_fault(world):
     ada._store("update", {"ids": [memory], "documents": ["User lives in Bergen"]}, {})
     world.wait(HOUR)
     assert checks.check(world.graph) == []
+
+
+def test_a_pass_removes_the_kept_replies_that_are_past_their_day(world, tmp_path, monkeypatch):
+    replies.Replies(world.db).put("request", b"The ferry goes to Munkholmen.")
+    monkeypatch.setattr(replies, "LIFETIME", 0)
+    assert residue(tmp_path, ["Munkholmen"])
+    world.prune(max_age=MINUTE)
+    assert residue(tmp_path, ["Munkholmen"]) == []
