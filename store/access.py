@@ -10,7 +10,7 @@ import msgspec
 
 from ..errors import InputError, NotFoundError
 from ..model import SECOND, Micros, Value, iso, now
-from .database import Database, Row, marks
+from .database import ERASURE_WAIT_SECONDS, LOCK_WAIT_SECONDS, Database, Row, marks
 from .grants import EVERYTHING, Grant
 from .keys import read_secret
 
@@ -126,7 +126,8 @@ class Access:
             return
         if is_stranger and sum(0 <= entry.at - other[0] < 60 * SECOND for other in recent) >= _STRANGERS_A_MINUTE:
             return
-        with self._db.writing():
+        # A waiting request takes up a thread, and strangers must not be able to take them all.
+        with self._db.writing(LOCK_WAIT_SECONDS if is_stranger else ERASURE_WAIT_SECONDS):
             self._db.run(f"INSERT INTO access_log (allowance, {_ENTRY}) VALUES (?, {marks(row)})", [*allowance, *row])
             oldest = f"SELECT n {newest} LIMIT 1 OFFSET {kept}"
             self._db.run(f"DELETE FROM access_log WHERE allowance = ? AND n <= ({oldest})", allowance * 2)

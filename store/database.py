@@ -15,6 +15,8 @@ from . import cipher
 Row = tuple[Any, ...]
 
 LOCK_WAIT_SECONDS = 5.0
+ERASURE_WAIT_SECONDS = 120.0
+"""For a write that must outlast an erasure and the VACUUM after it."""
 _WAL_LIMIT_BYTES = 16 << 20
 _APPENDING_CACHE_BYTES = 12 << 20
 _APPENDING_CHECKPOINT_PAGES = 2500
@@ -147,6 +149,14 @@ class Database:
             if self._connection.in_transaction:
                 self.run_script("ROLLBACK TO block;\nRELEASE block" if nested else "ROLLBACK")
             raise
+
+    def is_held(self, seconds: float) -> bool:
+        """Another process kept the write lock for this long. Not inside a transaction."""
+        try:
+            with self.writing(seconds):
+                return False
+        except StoreBusyError:
+            return True
 
     @contextmanager
     def snapshot(self) -> Generator[None]:

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from ..model import Feedback
-from .database import Database, Row, marks
+from ..errors import NotFoundError
+from ..model import Feedback, exchange_of
+from .database import ERASURE_WAIT_SECONDS, Database, Row, marks
 from .graph_schema import as_json
 
 _COLUMNS = "operation, at, wrong, expected, evidence, claim, note"
@@ -24,6 +25,14 @@ class Feedbacks:
         row = msgspec.structs.astuple(feedback)
         # Under a limited token the bare name is a view.
         self._db.run(f"INSERT INTO main.feedback ({_COLUMNS}) VALUES ({marks(row)})", row)
+
+    def add_unless_erased(self, feedback: Feedback) -> None:
+        """It waits for an erasure to end. If that took the answer, these words must not outlive it."""
+        with self._db.writing(ERASURE_WAIT_SECONDS):
+            is_there = self._db.value("SELECT 1 FROM exchanges WHERE id = ?", [exchange_of(feedback.operation)])
+            if not is_there and self._db.value("SELECT edition FROM recording"):
+                raise NotFoundError("Retention or `forget` has just removed this answer, so it cannot be flagged.")
+            self.add(feedback)
 
     def count(self) -> int:
         return self._db.value("SELECT max(n) FROM feedback") or 0

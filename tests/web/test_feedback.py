@@ -1,11 +1,15 @@
 """POST /api/feedback."""
 
 import sqlite3
-from contextlib import closing
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
 import pytest
 from memtap.recorder.derive import catch_up, rebuild
-from memtap.store import Recording
+from memtap.store import Recording, database
+from memtap.store.erasing import erasure_lock
+from memtap.store.grants import Grant
 from memtap.web.endpoints import feedback
 
 from tests.support import journalled
@@ -42,6 +46,54 @@ def test_a_graph_that_is_behind_never_gets_the_wrong_answer_flagged(tmp_path, mo
         journalled.append(db, journalled.answer("Two?", "2"))
         refused = api.post("/api/feedback", json={"operation": name})
         assert (refused.status_code, "behind" in refused.text, api.read("/feedback")) == (503, True, [])
+
+
+@pytest.fixture
+def guarded(tmp_path, monkeypatch):
+    """One answer, and a client with a token. Every ordinary wait is over long before `held` lets go."""
+    monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.02)
+    monkeypatch.setattr(feedback, "_ARRIVAL_SECONDS", 0.4)
+    journalled.append(db := tmp_path / "own.db", journalled.answer("One?", "1"))
+    with Recording.open(db) as recording, served(db) as url, Api(url) as api, ThreadPoolExecutor() as pool:
+        catch_up(recording)
+        api.headers["Authorization"] = f"Bearer {recording.journal.access.create('ops', Grant())}"
+        yield recording, api, pool.submit
+
+
+@contextmanager
+def held(file):
+    """As an erasure or a VACUUM holds it."""
+    with file._db.writing():
+        yield
+        time.sleep(1)
+
+
+def test_a_flag_and_a_read_wait_for_an_erasure_to_end(guarded):
+    recording, api, begin = guarded
+    with held(recording.journal):
+        calls = begin(api.post, "/api/feedback", json={"operation": "x000.0"}), begin(api.get, "/api/answers")
+    assert [call.result().status_code for call in calls] == [200, 200]
+    assert (list(recording.journal.feedback.flags()), len(recording.journal.access.entries())) == (["x000.0"], 2)
+
+
+@pytest.mark.parametrize("file", ["journal", "graph"])
+def test_a_flag_waits_for_an_answer_that_an_erasure_holds_up(guarded, file):
+    recording, api, begin = guarded
+    with recording.journal.recording_run():
+        with held(getattr(recording, file)):
+            call = begin(api.post, "/api/feedback", json={"operation": "x001.0"})
+        journalled.append(recording.journal.path, journalled.answer("Two?", "2"))
+        catch_up(recording)
+        assert call.result().status_code == 200
+
+
+def test_a_flag_that_waited_while_its_answer_was_erased_leaves_no_words_behind(guarded):
+    recording, api, begin = guarded
+    with erasure_lock(recording.journal.path):
+        with held(recording.journal):
+            recording.journal.erase(["x000"], [], [])
+            call = begin(api.post, "/api/feedback", json={"operation": "x000.0", "expected": "My diagnosis"})
+        assert (call.result().status_code, recording.journal.feedback.all()) == (404, [])
 
 
 def test_a_key_in_a_note_is_not_stored(traffic, api):

@@ -10,6 +10,7 @@ from ...errors import ForbiddenError, NotFoundError, StoreBusyError
 from ...model import Feedback, Operation, iso, now
 from ...recorder.redaction.queries import Queries
 from ...recorder.scrubbing import scrub_shapes
+from ...store.database import ERASURE_WAIT_SECONDS
 from ..endpoint import doc, endpoint
 from ..site import Site
 from .parameters import Claim, Evidence, Expected, NamedAnswer, Question, Whose, one_of
@@ -17,6 +18,8 @@ from .parameters import Claim, Evidence, Expected, NamedAnswer, Question, Whose,
 _ARRIVAL_SECONDS = 3.0
 """An agent may flag an answer the moment that it has it, before the call is in the graph."""
 _POLL_SECONDS = 0.1
+_HELD_SECONDS = 0.25
+"""Longer than the recorder or the deriver keeps a file locked."""
 
 
 class FeedbackShape(TypedDict):
@@ -65,7 +68,8 @@ def flag(
 ) -> FeedbackShape:
     """Flag an answer as wrong.
 
-    This takes the place of the answer's earlier flag. An answer that is not recorded yet is awaited for three seconds.
+    This takes the place of the answer's earlier flag. An answer that is not recorded yet is awaited for three seconds,
+    and an erasure that holds the recording for two minutes.
     """
     one_of(operation, question)
     if not site.grant.allows("read") and (operation is None or operation.strip() == "last"):
@@ -75,13 +79,15 @@ def flag(
     recorded = Queries(site.graph, answer.scope.user).text
     texts = (text and recorded(text) for text in map(_storable, (expected, evidence, claim, note)))
     feedback = Feedback(answer.id, now(), wrong, *texts)
-    site.recording.journal.feedback.add(feedback)
+    site.look_away()
+    site.recording.journal.feedback.add_unless_erased(feedback)
     return feedback_shape(feedback)
 
 
 def _awaited(site: Site, name: str | None, question: str | None, user: str | None) -> Operation:
     """`last` and a question mean the newest such answer. In a graph that is behind, they would name an older one."""
     means_newest, deadline = name is None or name.strip() == "last", time.monotonic() + _ARRIVAL_SECONDS
+    last_chance = deadline + ERASURE_WAIT_SECONDS
     is_recording = site.graph.survey.may_be_recording()
     if means_newest and is_recording:
         time.sleep(_POLL_SECONDS)  # A call that has just ended is on its way to the journal.
@@ -97,6 +103,9 @@ def _awaited(site: Site, name: str | None, question: str | None, user: str | Non
                 raise
         if is_late:
             raise StoreBusyError("The graph is behind the traffic, and may not have this answer yet. Try again.")
+        site.look_away()
+        if site.recording.is_held(_HELD_SECONDS):  # No call can arrive meanwhile, so this time does not count.
+            deadline = min(time.monotonic() + _ARRIVAL_SECONDS, last_chance)
         time.sleep(_POLL_SECONDS)
 
 
