@@ -25,6 +25,12 @@ from .files import decode
 
 Result = TypeVar("Result")
 
+_SAFEGUARDS = (
+    *((secret, f"{secret}_file") for secret in ("encryption_key", "token", "intercept_password")),
+    *((key,) for key in ("redact", "redact_patterns", "require_token", "tls_cert")),
+)
+"""Each with the ways to give it."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -115,7 +121,20 @@ def load_settings(
         # Kubernetes sets MEMTAP_PORT=tcp://... in every pod that can see a service named memtap.
         if value.strip() and not value.startswith("tcp://"):
             settings = _assign(settings, key, value, variable)
+    _refuse_emptied_safeguards(settings, environ)
     return settings.override(db=db)
+
+
+def _refuse_emptied_safeguards(settings: Settings, environ: Mapping[str, str]) -> None:
+    """An empty variable is what a secret that failed to mount leaves. Any other counts as not set."""
+    for keys in _SAFEGUARDS:
+        in_force = any(getattr(settings, key, None) != getattr(Settings, key, None) for key in keys)
+        given = [variable for key in keys if (variable := f"MEMTAP_{key.upper()}") in environ]
+        if given and not (in_force or any(environ[variable].strip() for variable in given)):
+            raise InputError(
+                f"{given[0]} is set, but empty, so memtap would run without that safeguard. "
+                "Give it its value, or unset it to do without."
+            )
 
 
 def setting_variables() -> list[str]:
@@ -228,6 +247,18 @@ def _items(value: object) -> list[str]:
     return re.findall(r"[^,\s]+", _text(value))
 
 
+def _not_blank(read: Callable[[object], Result]) -> Callable[[object], Result]:
+    """`--redact "$UNSET"` must not pass for `--redact none`."""
+
+    def checked(value: object) -> Result:
+        for item in cast("list[object]", value) if isinstance(value, list | tuple) else [value]:
+            if isinstance(item, str):
+                _text(item)
+        return read(cast("object", value))
+
+    return checked
+
+
 def _one_of(*names: str) -> Callable[[object], str]:
     def read(value: object) -> str:
         if (name := _text(value).lower()) not in names:
@@ -264,8 +295,8 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "patch": _path,
     "log_format": _one_of("text", "json"),
     # Privacy
-    "redact": redaction.read_detectors,
-    "redact_patterns": redaction.read_patterns,
+    "redact": _not_blank(redaction.read_detectors),
+    "redact_patterns": _not_blank(redaction.read_patterns),
     "redaction_key_file": _path,
     # Encryption
     "encryption_key_file": _path,

@@ -38,12 +38,11 @@ class Ready(msgspec.Struct):
 
 
 @contextmanager
-def serving(arguments: Sequence[str], variables: Mapping[str, str]) -> Generator[Ready]:
-    """Once the block has ended, all traffic is in the journal."""
+def serving(arguments: Sequence[str], variables: Mapping[str, str | None]) -> Generator[Ready]:
+    """Once the block has ended, all traffic is in the journal. A variable that is None is unset."""
     command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
-    process = subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, env={**os.environ, **variables}, start_new_session=True
-    )
+    environment = {name: value for name, value in {**os.environ, **variables}.items() if value is not None}
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True)
     assert process.stdin
     assert process.stdout
     try:

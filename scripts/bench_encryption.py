@@ -80,7 +80,8 @@ def main() -> None:
     least: defaultdict[str, dict[str, float]] = defaultdict(dict)
     for _ in range(arguments.rounds):
         for way, key in KEYS.items():
-            os.environ["MEMTAP_ENCRYPTION_KEY"] = key
+            os.environ.pop("MEMTAP_ENCRYPTION_KEY", None)
+            os.environ.update({"MEMTAP_ENCRYPTION_KEY": key} if key else {})
             with tempfile.TemporaryDirectory() as folder:
                 for name, figure in one_round(calls, Path(folder, "memtap.db")).items():
                     least[name][way] = min(figure, least[name].get(way, figure))

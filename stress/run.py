@@ -114,7 +114,7 @@ def _proxied(plan: Plan, ledger: Ledger, notify: Callable[[str], None]) -> Gener
         key = secrets.token_urlsafe(16)
         # A user's settings for `serve`, such as a patch or a fixed port, are for their agent.
         theirs = "CONFIG ROUTES INTERCEPT_PORT PATCH TLS_CERT TLS_KEY UI_HOST MODE MAX_AGE MAX_SIZE SAMPLE KINDS"
-        unset = {f"MEMTAP_{name}": "" for name in theirs.split()}
+        unset = {f"MEMTAP_{name}": None for name in theirs.split()}
         url = stack.enter_context(proxy(arguments, {**unset, REPORTS_KEY_VARIABLE: key})).url
         reports = f"{url}/{REPORTS_SEGMENT}/{key}"
         Channel().send_once(reports, notice("/launched", {"command": "stress", "hook": True, "intercept": False}))

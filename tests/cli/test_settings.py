@@ -84,6 +84,26 @@ def test_empty_variables_and_those_that_kubernetes_injects_are_ignored():
     assert load_settings(environ={"MEMTAP_DB": "", "MEMTAP_PORT": "tcp://10.0.0.7:8877"}) == Settings()
 
 
+@pytest.mark.parametrize(
+    "name", ["ENCRYPTION_KEY", "ENCRYPTION_KEY_FILE", "REDACT", "REDACT_PATTERNS", "TOKEN", "TOKEN_FILE", "TLS_CERT"]
+)
+def test_a_safeguard_is_not_turned_off_by_an_empty_variable(name):
+    with pytest.raises(InputError, match=f"MEMTAP_{name} is set, but empty"):
+        load_settings(environ={f"MEMTAP_{name}": " \n"})
+
+
+def test_an_empty_variable_does_no_harm_where_the_safeguard_is_given_another_way(tmp_path):
+    (config := tmp_path / "memtap.toml").write_text('redact = "email"\nencryption_key_file = "key"')
+    environ = {"MEMTAP_REDACT": "", "MEMTAP_ENCRYPTION_KEY": "", "MEMTAP_TOKEN": "", "MEMTAP_TOKEN_FILE": "token"}
+    assert load_settings(config=str(config), environ=environ).redact == ("email",)
+
+
+@pytest.mark.parametrize("key", ["redact", "redact_patterns"])
+def test_nor_is_redaction_turned_off_by_an_empty_flag(key):
+    with pytest.raises(InputError, match=r"--redact.*needs some text"):
+        Settings().override(**{key: ("",)})
+
+
 def test_a_command_gets_its_settings_beside_its_own_arguments():
     got = []
 

@@ -28,7 +28,7 @@ VARIABLE = "MEMTAP_ENCRYPTION_KEY"
 
 @pytest.fixture
 def use(monkeypatch):
-    return lambda key: monkeypatch.setenv(VARIABLE, key or "")
+    return lambda key: monkeypatch.setenv(VARIABLE, key) if key else monkeypatch.delenv(VARIABLE, raising=False)
 
 
 def said(text):
