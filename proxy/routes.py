@@ -21,6 +21,8 @@ _EXAMPLE = "as in llm=https://api.openai.com or store=http://127.0.0.1:8000@9001
 _OWN_PORT = re.compile(r"(.*)@([0-9]+)")
 _ADDRESS_THEN_AT = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+):[0-9]{1,5}@")
 """A mistyped `@PORT`, which a URL parser would take for a user, a password and a host."""
+_MAY_CLIMB = re.compile(rb"\.\.|%2[5eE%]|%%")
+"""Two dots, or an escape from which one or two decodings could make a dot."""
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,10 @@ def climbs_out(target: bytes) -> bool:
     Servers differ in what they decode and split at, so `..` counts however it is spelled, and a step down only if
     it is one to all of them.
     """
-    path = target.partition(b"?")[0]
-    if b".." not in path and b"%" not in path:
+    if not _MAY_CLIMB.search(target):
         return False
     depth = 0
-    for segment in path.split(b"/"):
+    for segment in target.partition(b"?")[0].split(b"/"):
         parts = re.split(rb"[/\\]", unquote_to_bytes(unquote_to_bytes(segment)))
         names = [re.split(rb"[;#?\0]", part)[0].strip() for part in parts]
         depth += -names.count(b"..") or any(name not in (b"", b".") for name in names)

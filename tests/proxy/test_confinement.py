@@ -91,7 +91,8 @@ def test_a_call_stays_below_its_routes_base_path(relay, upstream, bystander):
 
 def test_every_spelling_of_a_step_up_counts():
     out = r"/.. /x/../.. /./.. //.. /%2E. /..%2fb /..\b /..%5cb /..;x/b /%252e%252e/b /a%2fb/../.. /%2e/.. /..#"
-    within = "/ /v1.0/a..b /... /x/.. /x/%2e%2e/y /models/a%2Fb /?to=/../.. /100%"
+    out += " /%%32e%%32e /%2%65%2%65"
+    within = "/ /v1.0/a..b /... /x/.. /x/%2e%2e/y /models/a%2Fb /?to=/../.. /100% /u/zo%C3%AB%40a.b/.x /bge..m3"
     assert [target for target in out.split() if not climbs_out(target.encode())] == []
     assert [target for target in within.split() if climbs_out(target.encode())] == []
 
