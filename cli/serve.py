@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import os
-import shlex
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -20,11 +18,7 @@ from .service import Service, announce
 from .settings import Settings, with_settings
 
 if TYPE_CHECKING:
-    from ..proxy.interception import Interception
     from ..proxy.listeners import Listeners
-    from .patching import PatchFile
-
-_WITH_PASSWORD = "Add the password to each proxy address, as in http://memtap:PASSWORD@HOST:PORT."
 
 
 @click.command(cls=Service)
@@ -82,6 +76,7 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     from ..store.keys import read_secret
     from ..web import options
     from . import patching
+    from .greeting import addresses, banner
     from .ui import guarded_options
 
     settings = settings.override(**flags)
@@ -117,9 +112,9 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
         if patch:
             patching.announce(patch)
         greeting = (
-            _addresses(settings, listeners, interception, patch)
+            addresses(settings, listeners, interception, patch)
             if as_json
-            else _banner(settings, listeners, interception, encrypted)
+            else banner(settings, listeners, interception, encrypted)
         )
         recorder = command("record", settings.db)
         gauges = {role: command(role, settings.db) for role in ("backlog", "findings")}
@@ -151,67 +146,3 @@ def _warn_of_shared_passwords(routes: Sequence[Route], listeners: Listeners) -> 
                 f"The route {route.name!r} holds a password, and the traffic port is not on loopback. Whoever can "
                 "reach the port can use that password. Let the clients send their own, or limit who reaches the port."
             )
-
-
-def _addresses(
-    settings: Settings, listeners: Listeners, interception: Interception | None, patch: PatchFile | None
-) -> str:
-    from ..proxy.listeners import port_of
-
-    url = listeners.url(listeners.main)
-    routes = {
-        route.name: {
-            "url": f"{url}/{route.name}",
-            "root_url": listeners.url(listeners.roots[route]) if route in listeners.roots else None,
-            "upstream": route.upstream,
-        }
-        for route in settings.routes
-    }
-    ui = {"ui_url": listeners.url(listeners.ui), "ui_port": port_of(listeners.ui)}
-    relay = {"url": url, "port": port_of(listeners.main), **ui, "db": str(settings.db), "routes": routes}
-    intercept = interception and {"url": listeners.url(interception.listener), "env": interception.variables}
-    if intercept and interception and interception.passwords:
-        intercept |= {"needs_password": True}
-    if listeners.local:
-        relay["local_url"] = listeners.url(listeners.local)
-    return json.dumps({**relay, "intercept": intercept, "patch": patch and patch.shape()})
-
-
-def _banner(settings: Settings, listeners: Listeners, interception: Interception | None, encrypted: bool) -> str:
-    url = listeners.url(listeners.main)
-    rows = [(f"{url}/{route.name}", route.upstream) for route in settings.routes]
-    rows += [(listeners.url(listener), route.upstream) for route, listener in listeners.roots.items()]
-    width = max(len(local) for local, _ in rows)
-    return "\n".join(
-        [
-            f"memtap is listening on {url} and recording to {click.format_filename(settings.db)}"
-            + (", encrypted" if encrypted else ""),
-            "",
-            *(f"  {local:<{width}}  ->  {upstream}" for local, upstream in rows),
-            "",
-            "Give each client the address on the left in place of the one on the right. For OpenAI:",
-            "",
-            f"  export OPENAI_BASE_URL={url}{_openai_path(settings.routes)}",
-            "",
-            *(_intercepting(interception) if interception else ()),
-            f"See the answers at {listeners.url(listeners.ui)}",
-            f"Health: {listeners.url(listeners.ui)}/healthz, and /metrics. Press Ctrl-C to stop.",
-        ]
-    )
-
-
-def _intercepting(interception: Interception) -> list[str]:
-    proxies = " and ".join(sorted({proxy.upstream for proxy in interception.onward.proxies.values()}))
-    return [
-        "Or leave the clients' addresses as they are, and give the agent these variables:",
-        "",
-        *(f"  export {name}={shlex.quote(value)}" for name, value in interception.variables.items()),
-        "",
-        *([_WITH_PASSWORD, ""] if interception.passwords else ()),
-        *([f"That traffic leaves through your own proxy, {proxies}. The routes above do not.", ""] if proxies else ()),
-    ]
-
-
-def _openai_path(routes: Sequence[Route]) -> str:
-    has_version = any(route.name == "openai" and route.base_path.endswith("/v1") for route in routes)
-    return "/openai" if has_version else "/openai/v1"

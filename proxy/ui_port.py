@@ -13,9 +13,7 @@ from . import headers
 from .connections import Connection, Handler
 from .messages import Request, head
 from .metrics import CONTENT_TYPE, Metrics
-from .ui_process import VISITOR_HEADER, UiProcess, is_local
-
-__all__ = ["answer", "is_local"]
+from .ui_process import VISITOR_HEADER, UiProcess
 
 _JSON = [(b"Content-Type", b"application/json; charset=utf-8")]
 _MAX_BODY_BYTES = 4 << 20

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
-from memtap.proxy.ui_port import is_local
+from memtap.proxy.ui_process import is_local
 from openai import OpenAI
 
 from tests.support import journalled
