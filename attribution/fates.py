@@ -113,6 +113,8 @@ def _unwritten(
         return Decision(candidate, "unknown", "the store's traffic is not in the recording")
     if any(gap.started_at < operation.ended_at + STEP and gap.ended_at > operation.ended_at for gap in graph.gaps()):
         return Decision(candidate, "unknown", "the recording has a gap just after this call")
+    if any(start < operation.ended_at + STEP and end > operation.ended_at for start, end in graph.hidden_spans()):
+        return Decision(candidate, "unknown", "a call outside the token's scope may have stored it")
     return Decision(candidate, "failed", "no write followed", operation.id)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
@@ -57,6 +57,8 @@ class Graph:
         self.sweep = Sweep(db)
         self.survey = Survey(db, journal.path)
         self.census = Census(db, journal.path)
+        self.hidden_spans: Callable[[], list[tuple[Micros, Micros]]] = list
+        """Under a limited token: when calls that it may not see could have changed a memory. They count as gaps."""
         try:
             self._prepare()
         except BaseException:

@@ -19,6 +19,8 @@ from .scope_views import Limits
 _JUST_BEFORE, _RECENT_SEARCHES = 600 * SECOND, 8
 """Where `check` looks for the search of a stranger whose hits are in a prompt."""
 _OPENING_CHARS = 60
+_ONE_SPAN = 60 * SECOND
+"""Calls this close are joined, since each rule of `check` goes through all the spans."""
 _TEXT = "coalesce(s.text, (SELECT text FROM main.statements WHERE n = s.text_in))"
 
 _decode_fields = msgspec.json.Decoder(dict[str, Scalar | tuple[Scalar, ...]]).decode
@@ -155,6 +157,23 @@ class Outside:
             f"(kind NOT IN ('embed', 'retrieve', 'read') OR NOT ok) AND NOT {self._limits.operation('o')}",
             until,
         )
+
+    def spans(self) -> list[tuple[Micros, Micros]]:
+        """When calls outside made or changed memories that may be those of a user inside."""
+        limits = self._limits
+        rows = self._db.rows(
+            f"SELECT started_at, ended_at FROM main.operations o WHERE NOT {limits.operation('o')} "
+            "AND kind IN ('extract', 'summarize', 'write', 'update', 'delete') "
+            f"AND (user_id IS NULL OR basis = 'guessed' OR user_id IN (SELECT user_id FROM {limits.all_operations})) "
+            "ORDER BY started_at"
+        )
+        spans: list[tuple[Micros, Micros]] = []
+        for start, end in rows:
+            if spans and start - spans[-1][1] < _ONE_SPAN:
+                spans[-1] = spans[-1][0], max(end, spans[-1][1])
+            else:
+                spans.append((start, end))
+        return spans
 
     def _exists(self, rows: str, *parameters: object) -> bool:
         return self._db.value(f"SELECT 1 FROM {rows} LIMIT 1", parameters) is not None

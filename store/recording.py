@@ -47,6 +47,7 @@ class Recording:
             self.confinement = confined = Confinement(graph._db, journal._db, grant, make_mask)  # pyright: ignore[reportPrivateUsage]
             graph.operations, graph.memories, graph.census = confined.operations, confined.memories, confined.census
             graph.statements, journal.feedback = confined.statements, confined.feedback
+            graph.hidden_spans = confined.hidden_spans
             graph.omissions = journal.omissions = confined.omissions
 
     def close(self) -> None:
@@ -58,6 +59,10 @@ class Recording:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def is_held(self, seconds: float) -> bool:
+        """Nothing could be written to one of its files for this long, as during an erasure or a VACUUM."""
+        return any(part._db.is_held(seconds) for part in (self.journal, self.graph))  # pyright: ignore[reportPrivateUsage]
 
     def pending(self) -> int:
         return self.journal.count(after=self.graph.derived_up_to)

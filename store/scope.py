@@ -53,6 +53,7 @@ class Confinement:
         limits = Limits(grant)
         self.grant, self.outside, self._graph = grant, Outside(graph, limits), graph
         self.intruders = cache(self.outside.intruders)
+        self.hidden_spans = cache(self.outside.spans)
         self._mask = cache(make_mask)
         self._holds_own = cache(self.outside.holds_own)
         self._is_stranger = cache(self.outside.is_stranger)
@@ -72,7 +73,7 @@ class Confinement:
 
     def look_again(self) -> None:
         """What was found out holds for one snapshot of the graph."""
-        for found in (self.intruders, self._mask, self._holds_own, self._is_stranger):
+        for found in (self.intruders, self.hidden_spans, self._mask, self._holds_own, self._is_stranger):
             found.cache_clear()
 
     def _is_own(self, operation: str) -> bool:

@@ -62,6 +62,7 @@ class Audit:
         self._complete_until = complete_until
         self._gaps = [(gap.started_at, gap.ended_at) for gap in graph.gaps()]
         self._gaps += [(span.since, span.until) for span in graph.narrowings()] + [(0, horizon)] * bool(horizon)
+        self._gaps += graph.hidden_spans()
         self._pauses = graph.pauses()
         self._kept: dict[tuple[object, object], object] = {}
         self.operation = lru_cache(_RECENTLY_LOADED)(graph.operations.__getitem__)

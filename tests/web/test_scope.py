@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from typing import get_args
 
 import pytest
+from memtap.attribution import checks
 from memtap.export.formats import Format
-from memtap.model import Feedback
+from memtap.model import Feedback, Scope
 from memtap.store import Recording
 from memtap.store.grants import Grant
 from memtap.store.scope import BLOT
@@ -16,6 +17,7 @@ from memtap.web.credentials import Sessions
 from memtap.web.masks import Mask
 from memtap.web.options import Options
 
+from tests.support.traffic import said
 from tests.support.web import Api, served
 from tests.web.clinic import ADA, BANKER, BOB, CYD, NURSE, Clinic
 from tests.web.stories import SAID, dropped_fact
@@ -112,8 +114,8 @@ def walk(clinic, api, asked):
         assert response.status_code in (200, 400, 403, 404), (response.url, response.text)
         text = response.content.decode(errors="replace")
         is_echoed = response.status_code != 200 or not prefix or {"text", "user", "agent"} & set(ask)
-        for said in ask.values() if is_echoed else ():
-            text = text.replace(said, "")
+        for echo in ask.values() if is_echoed else ():
+            text = text.replace(echo, "")
         yield (each.method, prefix + each.path), ask, response.status_code, text
 
 
@@ -217,3 +219,27 @@ def test_a_verdict_is_the_usual_one_until_evidence_may_be_hidden(traffic):
         _, answer = traffic.ask("maya", "Do I like risk?", "You like risk.", ["risk"], filter=None)
         verdict = explain(answer, claim="User likes risk")
         assert (traffic.explain(answer, claim="User likes risk").stage, verdict["stage"]) == ("scope", "undetermined")
+
+
+@pytest.mark.parametrize("hidden_as", [(Scope("maya", "librarian"), "stated"), (Scope("maya", "nurse"), "guessed")])
+def test_a_call_that_is_hidden_is_not_found_missing(traffic, hidden_as):
+    def rules(grant):
+        with Recording.open(traffic.recording.journal.path) as recording:
+            recording.confine(grant, Mask)
+            return [finding.rule for finding in checks.check(recording.graph)]
+
+    def credit(*, to, since=0):
+        with traffic.graph.writing():
+            for operation in list(traffic.graph.operations.newest(since=since)):
+                traffic.graph.operations.set_scope(operation.id, *to)
+
+    grant, own = Grant("read", ("maya",), ("nurse",)), (Scope("maya", "nurse"), "stated")
+    traffic.create()
+    traffic.remember("maya", "I keep a cat.", cat="User keeps a cat")
+    traffic.begin_add("maya", said("I live in Oslo."), ["User lives in Oslo"])
+    credit(to=own)
+    assert rules(grant) == ["M4"]  # So far the write really is missing.
+    written_at = traffic.now
+    traffic.write("maya", "home", "User lives in Oslo")
+    credit(to=hidden_as, since=written_at)
+    assert rules(Grant()) == rules(grant) == []
