@@ -16,9 +16,9 @@ from .database import Database
 from .graph_schema import as_json
 from .scope_views import Limits
 
-_JUST_BEFORE, _RECENT_SEARCHES = 600 * SECOND, 8
+JUST_BEFORE, RECENT_SEARCHES = 600 * SECOND, 8
 """Where `check` looks for the search of a stranger whose hits are in a prompt."""
-_OPENING_CHARS = 60
+OPENING_CHARS = 60
 _ONE_SPAN = 60 * SECOND
 """Calls this close are joined, since each rule of `check` goes through all the spans."""
 _TEXT = "coalesce(s.text, (SELECT text FROM main.statements WHERE n = s.text_in))"
@@ -64,12 +64,12 @@ class Outside:
             UNION SELECT v.n FROM main.operations o CROSS JOIN main.statements s ON s.operation = o.n
             CROSS JOIN main.hits h ON h.search IN (
                 SELECT n FROM main.operations WHERE kind = 'retrieve'
-                AND started_at BETWEEN o.started_at - {_JUST_BEFORE} AND o.started_at
-                ORDER BY started_at DESC LIMIT {_RECENT_SEARCHES}
+                AND started_at BETWEEN o.started_at - {JUST_BEFORE} AND o.started_at
+                ORDER BY started_at DESC LIMIT {RECENT_SEARCHES}
             ) CROSS JOIN main.versions v ON v.n = h.version
             WHERE {mine} AND o.kind = 'generate' AND s.role != 'assistant'
             AND (s.role != 'user' OR instr({_TEXT}, char(10))) AND v.user_id IS NOT o.user_id AND instr(v.text, ' ')
-            AND instr({_TEXT}, substr(v.text, 1, {_OPENING_CHARS}))
+            AND instr({_TEXT}, substr(v.text, 1, {OPENING_CHARS}))
         """
         versions = self._db.rows(
             f"SELECT memory, text, user_id, fields FROM main.versions v WHERE n IN ({reached}) "

@@ -7,6 +7,7 @@ The graph is derived from what is left, so a call that stays without its compani
 3. A write keeps the calls from which its memory is known: an embedding that alone has the text, or the extraction
    inside a memory API and the first search to show its id.
 4. The hook's report of a library's call keeps the calls made inside it, or it would count in their place.
+5. A model call keeps the search that put somebody else's memory into its prompt, or a limited token would be shown it.
 """
 
 from __future__ import annotations
@@ -36,9 +37,12 @@ from ...model import (
     Place,
     Reading,
     Verdict,
+    Version,
     exchange_of,
 )
 from ...store import Head, Recording
+from ...store.outside import JUST_BEFORE, OPENING_CHARS, RECENT_SEARCHES
+from ...store.survey import Life
 from ..extensions import reader_with
 
 _CHANGES: tuple[Kind, ...] = ("write", "update", "delete")
@@ -172,6 +176,8 @@ class Keep:
         graph = self._graph
         while self._queue:
             for head in graph.sweep.of_call(self._queue.pop()):
+                if head.kind in _MAKERS:
+                    self._add(self._leaking_into(head))
                 if head.kind in ("read", "retrieve"):
                     for name in graph.sweep.returned(head.id).values():
                         self._memory(name.place, name.memory)
@@ -181,6 +187,24 @@ class Keep:
                     self._add(link.other.id for link in graph.links.into(head.id) if link.other.kind == "extract")
                     sequels = (link.other for link in graph.links.out_of(head.id))
                     self._add(other.id for other in sequels if other.kind in (*_CHANGES, "extract") or not other.ok)
+
+    def _leaking_into(self, call: Head) -> Iterator[str]:
+        """Lineage joins no calls of two users, so a stranger's search is known only by its words in the prompt."""
+        graph, start = self._graph, call.started_at
+        searches = [link.other for link in graph.links.into(call.id) if link.other.kind in ("retrieve", "read")]
+        if call.kind == "generate" and call.scope.user is not None:
+            searches += graph.operations.recent("retrieve", start - JUST_BEFORE, start, RECENT_SEARCHES)
+        prompt = ""
+        for search in (search.id for search in searches if exchange_of(search.id) not in self.exchanges):
+            if foreign := [v.text for v in graph.memories.returned_by(search) if v.text and _is_foreign(v, call)]:
+                prompt = prompt or _prompt_of(graph.operations[call.id])
+                shown = {text for text in foreign if text[:OPENING_CHARS] in prompt}
+                # Many users like tea.
+                if shown and shown - {life.version.text for life in self._own_lives(call)}:
+                    yield search
+
+    def _own_lives(self, call: Head) -> Iterator[Life]:
+        return (life for life in self._graph.survey.lives_of(call.scope.user) if not _is_foreign(life.version, call))
 
     def _with_write(self, write: Operation) -> None:
         graph, change = self._graph, write.detail
@@ -211,6 +235,19 @@ class Keep:
         span: tuple[Micros, Micros] = outer.started_at, outer.ended_at
         heads = (head for kind in _STORE_CALLS for head in self._graph.operations.recent(kind, *span, _ALL))
         return [head for head in heads if None in (users := {outer.scope.user, head.scope.user}) or len(users) == 1]
+
+
+def _is_foreign(version: Version, call: Head) -> bool:
+    agents = {version.scope.agent, call.scope.agent} - {None}
+    return call.scope.user not in (None, version.scope.user) or len(agents) > 1
+
+
+def _prompt_of(operation: Operation) -> str:
+    """With the memories that an extractor was shown, which are escaped in its messages."""
+    call = operation.detail
+    if not isinstance(call, ModelCall):
+        return ""
+    return "\n".join([*(m.text for m in call.messages), *(call.extraction.existing if call.extraction else ())])
 
 
 def _evidence(verdict: Verdict) -> list[Operation]:
