@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from ..errors import NotFoundError
 from ..model import Feedback, exchange_of
-from .database import Database, Row, marks
+from .database import ERASURE_WAIT_SECONDS, Database, Row, marks
 from .graph_schema import as_json
 
 _COLUMNS = "operation, at, wrong, expected, evidence, claim, note"
@@ -25,14 +26,13 @@ class Feedbacks:
         # Under a limited token the bare name is a view.
         self._db.run(f"INSERT INTO main.feedback ({_COLUMNS}) VALUES ({marks(row)})", row)
 
-    def add_unless_erased(self, feedback: Feedback) -> bool:
-        """For an answer that was found in the graph, which learns of an erasure after the journal does."""
-        sql = "SELECT edition > 0 AND NOT EXISTS (SELECT 1 FROM main.exchanges WHERE id = ?) FROM recording"
-        with self._db.writing():
-            if self._db.value(sql, [exchange_of(feedback.operation)]):
-                return False
+    def add_unless_erased(self, feedback: Feedback) -> None:
+        """It waits for an erasure to end. If that took the answer, these words must not outlive it."""
+        with self._db.writing(ERASURE_WAIT_SECONDS):
+            is_there = self._db.value("SELECT 1 FROM exchanges WHERE id = ?", [exchange_of(feedback.operation)])
+            if not is_there and self._db.value("SELECT edition FROM recording"):
+                raise NotFoundError("Retention or `forget` has just removed this answer, so it cannot be flagged.")
             self.add(feedback)
-        return True
 
     def count(self) -> int:
         return self._db.value("SELECT max(n) FROM feedback") or 0

@@ -16,9 +16,11 @@ from .database import Database
 from .graph_schema import as_json
 from .scope_views import Limits
 
-_JUST_BEFORE, _RECENT_SEARCHES = 600 * SECOND, 8
+JUST_BEFORE, RECENT_SEARCHES = 600 * SECOND, 8
 """Where `check` looks for the search of a stranger whose hits are in a prompt."""
-_OPENING_CHARS = 60
+OPENING_CHARS = 60
+_ONE_SPAN = 60 * SECOND
+"""Calls this close are joined, since each rule of `check` goes through all the spans."""
 _TEXT = "coalesce(s.text, (SELECT text FROM main.statements WHERE n = s.text_in))"
 
 _decode_fields = msgspec.json.Decoder(dict[str, Scalar | tuple[Scalar, ...]]).decode
@@ -62,12 +64,12 @@ class Outside:
             UNION SELECT v.n FROM main.operations o CROSS JOIN main.statements s ON s.operation = o.n
             CROSS JOIN main.hits h ON h.search IN (
                 SELECT n FROM main.operations WHERE kind = 'retrieve'
-                AND started_at BETWEEN o.started_at - {_JUST_BEFORE} AND o.started_at
-                ORDER BY started_at DESC LIMIT {_RECENT_SEARCHES}
+                AND started_at BETWEEN o.started_at - {JUST_BEFORE} AND o.started_at
+                ORDER BY started_at DESC LIMIT {RECENT_SEARCHES}
             ) CROSS JOIN main.versions v ON v.n = h.version
             WHERE {mine} AND o.kind = 'generate' AND s.role != 'assistant'
             AND (s.role != 'user' OR instr({_TEXT}, char(10))) AND v.user_id IS NOT o.user_id AND instr(v.text, ' ')
-            AND instr({_TEXT}, substr(v.text, 1, {_OPENING_CHARS}))
+            AND instr({_TEXT}, substr(v.text, 1, {OPENING_CHARS}))
         """
         versions = self._db.rows(
             f"SELECT memory, text, user_id, fields FROM main.versions v WHERE n IN ({reached}) "
@@ -155,6 +157,23 @@ class Outside:
             f"(kind NOT IN ('embed', 'retrieve', 'read') OR NOT ok) AND NOT {self._limits.operation('o')}",
             until,
         )
+
+    def spans(self) -> list[tuple[Micros, Micros]]:
+        """When calls outside made or changed memories that may be those of a user inside."""
+        limits = self._limits
+        rows = self._db.rows(
+            f"SELECT started_at, ended_at FROM main.operations o WHERE NOT {limits.operation('o')} "
+            "AND kind IN ('extract', 'summarize', 'write', 'update', 'delete') "
+            f"AND (user_id IS NULL OR basis = 'guessed' OR user_id IN (SELECT user_id FROM {limits.all_operations})) "
+            "ORDER BY started_at"
+        )
+        spans: list[tuple[Micros, Micros]] = []
+        for start, end in rows:
+            if spans and start - spans[-1][1] < _ONE_SPAN:
+                spans[-1] = spans[-1][0], max(end, spans[-1][1])
+            else:
+                spans.append((start, end))
+        return spans
 
     def _exists(self, rows: str, *parameters: object) -> bool:
         return self._db.value(f"SELECT 1 FROM {rows} LIMIT 1", parameters) is not None
