@@ -58,6 +58,7 @@ _SHAPES = [
     for pattern in (
         "-" + _TAIL % _after("sk-", "m0-", "ck-", "xai-", "pplx-", "nvapi-", "xox[abp]-"),
         "_" + _TAIL % _after("sk_", "gsk_", "pcsk_", "hf_", "gh[pousr]_", "github_pat_"),
+        r"memtap_([0-9a-f]{64})",
         r"Bearer (?=[A-Za-z._~+/-]*+[0-9])([\w.~+/-]{20,}=*)",
         rf"(eyJ{_after('eyJ')}(?<![+/_-]eyJ)[\w-]{{8,}}+\.eyJ[\w-]{{4,}}+\.[\w-]*)",
         rf"(AIza{_after('AIza')}(?<![+/]AIza)[\w-]{{35}})(?![\w+/=-])",

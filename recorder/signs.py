@@ -35,6 +35,7 @@ _TEXT_FOLLOWS = rf'\\?"{_SPACE}:{_SPACE}\\?"'
 _OF_SECRETS = (
     (SHAPE, r"(sk|m0|ck|xai|pplx|nvapi|xox[abp])-[\w*-]{20}"),
     (SHAPE, r"(sk|hf|gh[pousr]|github_pat)_[\w*-]{20}"),
+    (SHAPE, r"memtap_[0-9a-f]{16}"),
     (SHAPE, r"Bearer [\w.~+/-]{20}"),
     (SHAPE, r"\.eyJ"),
     (SHAPE, r"AIza"),

@@ -111,6 +111,7 @@ def test_a_form_loses_its_secrets():
         ("sk-proj-" + "*" * 30 + "Ab1z", "sk-[redacted]"),
         (f"m0-{TAIL}", "m0-[redacted]"),
         (f"ghp_{TAIL}", "ghp_[redacted]"),
+        ("memtap_" + "5a" * 32, "memtap_[redacted]"),
         (f"AIza{TAIL[:35]}", "[redacted]"),
         ("AKIA" + "AB12" * 4, "[redacted]"),
         (f"eyJ{TAIL}.eyJ{TAIL}.{TAIL}", "[redacted]"),

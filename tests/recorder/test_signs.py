@@ -21,6 +21,7 @@ PREFIXES = [
 SHAPES = [
     *(prefix + TAIL[:length] for prefix in PREFIXES for length in (20, 36)),
     *(f"AIza{TAIL[:35]}", "AKIA" + "AB12" * 4, f"eyJ{TAIL}.eyJ{TAIL}.", "x://:p@", "x://app:é:%40@"),
+    "memtap_" + "5a" * 32,
 ]
 NAMES = [
     *(f"{kind}{mark}key" for kind in ("api", "secret", "private", "access", "subscription") for mark in ("", "_", "-")),
