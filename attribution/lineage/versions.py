@@ -30,6 +30,7 @@ from ...text import key
 from ..walk import hit_edge
 from . import clues
 from .hosted import infer_submit
+from .rereading import is_reread
 
 _PUT_BACK = 5 * SECOND
 """The longest wait between the two halves of an update that is sent as a delete and an add. A library may embed the
@@ -230,6 +231,8 @@ def _version_behind(graph: Graph, operation: Operation, search: Search, hit: Hit
     possible = [*then[-1:], *history[len(then) :]]
     if fitting := [version for version in possible if version.live and hit.text in (None, version.text)]:
         return fitting[0]
+    if reread := [version for version in possible if version.live and is_reread(hit.text, version.text)]:
+        return reread[0]
     if history and history[-1].live and history[-1].text is None:
         version = replace(history[-1], text=hit.text)
         graph.memories.revise(version)
