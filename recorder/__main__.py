@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..errors import MemtapError, StoreError
 from ..model import Exchange, Gap, now
-from ..store import Journal, spelled
+from ..store import Journal, Recording, spelled
 from . import gauges
 from .deriver import Deriver, derive_while_recording
 from .intake import Intake
@@ -47,7 +47,7 @@ def _begin(db: Path, run: ExitStack) -> tuple[Journal, Deriver]:
     return journal, deriver
 
 
-def _redacting() -> Callable[[Exchange], Exchange] | None:
+def _redacting(db: Path) -> Callable[[Exchange], Exchange] | None:
     if (redaction := inherited_policy().redaction) is None:
         return None
     from .redaction.names import analyzer
@@ -55,7 +55,7 @@ def _redacting() -> Callable[[Exchange], Exchange] | None:
 
     if "names" in redaction.detectors:
         analyzer()
-    redactor = Redactor(redaction, Key.required())
+    redactor = Redactor(redaction, Key.required(), _earlier_pseudonyms(db))
 
     def redact(exchange: Exchange) -> Exchange:
         # Finding names is slow enough for a batch of ordinary calls to pass the limit, so each gets its own.
@@ -65,11 +65,25 @@ def _redacting() -> Callable[[Exchange], Exchange] | None:
     return redact
 
 
+def _earlier_pseudonyms(db: Path) -> set[str]:
+    from .redaction.earlier import pseudonyms_in
+
+    def read() -> set[str]:
+        with Recording.open(db) as recording:
+            return pseudonyms_in(recording.graph)
+
+    try:
+        return when_unlocked(read)
+    except StoreError as error:
+        log.warning("%s Values that earlier runs redacted are known again only after their next cue.", error)
+        return set()
+
+
 def _journal_all(intake: Intake, db: Path, run: ExitStack) -> None:
     journal, deriver = _begin(db, run)
     compile_signs()
     spelled.load_reader()
-    redact = _redacting()
+    redact = _redacting(db)
     gc.freeze()
     scribe, started_at = Scribe(journal, redact), now()
     if kinds := inherited_policy().kinds:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 import msgspec
@@ -68,6 +68,15 @@ class Statements:
         while rows := self._db.rows(sql, [_INDEX_BATCH]):
             self._index(rows)
             self._db.run("UPDATE progress SET indexed = ?", [rows[-1][0]])
+
+    def holding(self, part: str) -> Iterator[str]:
+        """Each text with this in it: the memories, then all that was said, both newest first. It reads them all."""
+        for table in ("versions", "statements"):
+            sql = f"SELECT n, text FROM {table} WHERE n < ? AND instr(text, ?) ORDER BY n DESC LIMIT ?"
+            before = END_OF_TIME
+            while rows := self._db.rows(sql, [before, part, _INDEX_BATCH]):
+                yield from (text for _, text in rows)
+                before = rows[-1][0]
 
     def has(self, user: str | None, text: str) -> bool:
         sql = "SELECT 1 FROM statements WHERE user_id IS ? AND digest = ? LIMIT 1"

@@ -2,7 +2,8 @@
 
 Redactor    makes an exchange storable: each value that a detector finds becomes a pseudonym
 Pseudonym   one word made of a value's kind and its keyed hash, the same for every spelling of the value
-Cue         the words that give a value away, such as "my account number is"; `recall` then knows it without them
+Cue         the words that give a value away, such as "my account number is"; `recall` then knows it without them,
+            and `earlier` after a restart
 Scheme      how a journal is redacted, and with which key
 Queries     the same treatment for what somebody types, so that it matches the recording
 

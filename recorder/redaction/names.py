@@ -16,6 +16,7 @@ from .found import Found, Text
 
 MODELS = ("en_core_web_lg", "en_core_web_md", "en_core_web_sm")
 """The first that is installed is used."""
+GET_PRESIDIO = 'Install it with `pip install ".[presidio]"` in memtap\'s source folder'
 
 WORD = re.compile(r"(?<![^\W_])[^\W\d_]{2,}(?![^\W_])")
 _SENTENCE = re.compile(r"(?:[^\n.!?]|[.!?](?!\s)){1,2000}[.!?]?")
@@ -27,7 +28,7 @@ _NAME_FIELD = re.compile(r"(?:first|last|full|given|family|middle|sur|patient|cu
 def installed_model() -> str:
     """Presidio would download a missing one, so that is ruled out here."""
     if find_spec("presidio_analyzer") is None:
-        raise InputError("Redacting names needs Presidio. Install it with `pip install 'memtap[presidio]'`.")
+        raise InputError(f"Redacting names needs Presidio. {GET_PRESIDIO}.")
     if (model := next(filter(find_spec, MODELS), None)) is None:
         raise InputError(
             f"Redacting names needs one of spaCy's models {', '.join(MODELS)}, and memtap downloads nothing. "

@@ -15,39 +15,60 @@ import phonenumbers
 from stdnum import iban, luhn, numdb
 
 from ..scrubbing import Span
-from .found import LETTERS, Found, Text, compact
+from .found import CLAIMED, LETTERS, Found, Text, compact, in_ascii, in_words
 
 KINDS = ("phone", "card", "bank", "id")
 
+_NEXT = r"(?=(?:\W+(?:numbers?|no|num|nr|with|is|was|now|es|est))*\W*$)"
+"""After a word that has other meanings, and so is a cue only for what comes straight after it."""
 _CUES = {
-    "phone": r"(?:tele|cell ?|smart)?phones?|mobile|cell|tel|fax|whatsapp|msisdn|landline|telefon\w*|t[eé]l[eé]\w+no"
-    r"|téléphone|(?:call|text|reach|ring|dial) (?:\w+ )?(?:at|on)|(?:my|his|her|your|new|old|contact) number",
-    "card": r"(?:credit|debit|bank|payment) ?card|card ?(?:numbers?|no|num)|mastercard|amex|cc ?(?:number|num)",
+    "phone": r"(?:tele|cell ?|smart)?phones?|mobile|tel|fax|whatsapp|msisdn|landline|telefon\w*|t[eé]l[eé]\w+no"
+    r"|téléphone|(?:call|text|reach|ring|dial) (?:\w+ )?(?:at|on)|(?:my|his|her|your|new|old|contact|cell) number"
+    rf"|телефон\w*|cell{_NEXT}",
+    "card": r"(?:credit|debit|bank|payment) ?card|card ?(?:numbers?|no|num)|mastercard|amex|cc ?(?:number|num)"
+    rf"|(?:card|visa){_NEXT}",
     "bank": r"(?:account|acct|a/c|routing|transit) ?(?:numbers?|no|num|nr)|(?:bank|checking|savings) account|acct"
-    r"|account(?=\W*(?:is\W*)?$)|routing|aba|sort ?code|iban|bsb|clabe|konto(?:nummer)?",
-    "id": r"ssn|social security|social insurance|national (?:insurance|id\w*)|nino|ni number|nhs|passport|itin|tin"
+    rf"|(?:account|cuenta|compte|conta|сч[её]та?){_NEXT}|routing|aba|sort ?code|iban|bsb|clabe|konto(?:nummer)?",
+    "id": r"ssn|social security|social insurance|national (?:insurance|id\w*)|nino|ni number|nhs|passport|itin"
     r"|(?:driver'?s?|driving) licen[cs]e|tax (?:id\w*|number|file)|taxpayer|id (?:card|number)|identity (?:card|number)"
-    r"|medicare|medicaid|medical record|mrn|aadhaa?r|bsn|pesel|personnummer|cpf|dni|nie|curp|tfn|nric|steuer-?id\w*",
+    r"|medicare|medicaid|medical record|mrn|aadhaa?r|bsn|pesel|personnummer|cpf|dni|curp|tfn|nric|steuer-?id\w*"
+    rf"|(?-i:[TS]IN|NIE)|(?:tin|nie|ss|social){_NEXT}",
 }
-_CUE = re.compile("|".join(rf"\b(?P<{kind}>{cue})\b" for kind, cue in _CUES.items()), re.IGNORECASE)
+_UNSPACED_CUES = {
+    "phone": "电话|電話|手机|手機|携帯|전화",
+    "card": "卡号|カード番号|카드 ?번호",
+    "bank": "[账帐]号|帳號|口座|계좌",
+    "id": "身份[证證]|护照|護照|マイナンバー|여권",
+}
+_CUE = re.compile(
+    "|".join(rf"(?P<{kind}>\b(?:{cue})\b|{_UNSPACED_CUES[kind]})" for kind, cue in _CUES.items()), re.IGNORECASE
+)
+_CUE_AFTER = re.compile(rf"{CLAIMED}(?:{_CUE.pattern})", re.IGNORECASE)
+_HAS_WORDS = re.compile(r"[^\W\d]").search
 _CUE_REACH = 60
 _SENTENCE_END = re.compile(r"(?<!\bno)(?<!\bnr)(?<!\btel)(?<!\bacct)[.!] ", re.IGNORECASE)
 _FEWEST_DIGITS = {"phone": 7, "card": 12, "bank": 6, "id": 6}
 _MOST_DIGITS = 20
 _LONGEST_CODE = 34
 
-_GAP = r"[ \u00a0\u2009\u202f]"
-_DASH = r"[-\u2010-\u2015]"
+_DASH = r"(?:\\?-|[\u2014\u2015])"
+"""Markdown may escape it."""
 _RUN = re.compile(
-    rf"(?<![{LETTERS}])(?:\+ ?)?\(?\+?\d++(?:(?:\)?{_GAP}?(?:{_DASH}|/){_GAP}?|\.|\)?{_GAP}{{1,2}}\(?|[()])\d++)*"
+    rf"(?<![{LETTERS}])(?:\+ ?)?\(?\+?\d++(?:(?:\)? ?(?:{_DASH}|/) ?|\.|\)?[ \t]{{1,2}}\(?|[()])\d++)*"
     rf"(?:(?![{LETTERS}])|(?=x\d|ext))"
 )
-_PART = re.compile(rf"(?:\+ ?)?(?:(?!{_GAP})[^/])+")
+_PART = re.compile(r"(?:\+ ?)?[^ \t/]+")
 _MOST_PARTS = 8
+_TABLE_CHARS = 1000
+_STANDS_OUT = re.compile(r"[+(]|\d{4}(?:[ \t]\d{4}){3}\Z")
+"""In a table any few cells would pass for somebody's number, so only those that are written so are read as one."""
 _SIX_DIGITS = re.compile(r"\d(?:[^\w\n]{0,3}\d){5}")
 _DATE = r"(?:19|20)\d\d[-./][01]?\d[-./][0-3]?\d|[0-3]?\d[-./][0-3]?\d[-./](?:19|20)\d\d|(?:19|20)\d\d-(?:19|20)\d\d"
-_NO_IDENTIFIER = re.compile(rf"(?:{_DATE})(?:\s.*)?|\d+\.\d+|\d{{1,3}}(?:\.\d{{1,3}}){{3}}")
-"""A date, a decimal or an IP address."""
+_NO_IDENTIFIER = re.compile(
+    rf"(?:{_DATE})(?:\s.*)?|\d\d?/(?:\d\d?/|19|20)\d\d|\d\d?\.\d\d ?- ?\d\d?\.\d\d"
+    rf"|\d+\.\d+|\d{{1,3}}(?:\.\d{{1,3}}){{3}}"
+)
+"""A date, a span of hours, a decimal or an IP address."""
 _AMOUNT_BEFORE = re.compile(r"(?:[$€£¥₹] ?|\d[.,:])$")
 _AMOUNT_AFTER = re.compile(
     r"[,:]\d{1,3}(?![\d -]{5})| ?(?:[%€$£]|(?:dollars|euros|pounds|usd|eur|gbp)\b)", re.IGNORECASE
@@ -65,6 +86,7 @@ _GROUPINGS: dict[tuple[int, ...], tuple[str, ...]] = {
     (3, 2, 2, 2): ("ES",),
     (2, 3, 2, 2): ("PL",),
     (3, 3, 4): ("IT", "MX"),
+    (3, 7): ("US",),
     (2, 4, 4): ("MX", "BR"),
     (2, 5, 4): ("BR",),
     (5, 5): ("IN",),
@@ -74,6 +96,7 @@ _GROUPINGS: dict[tuple[int, ...], tuple[str, ...]] = {
 """Whose are known without even that, by the lengths of their groups of digits."""
 _BARE_MOBILE = re.compile(r"[6-9]\d{9}|1[3-9]\d{9}")
 """Of India and China, where they are written in one piece."""
+_MOBILE = (phonenumbers.PhoneNumberType.MOBILE, phonenumbers.PhoneNumberType.FIXED_LINE_OR_MOBILE)
 
 _NATIONAL_IDS = {
     "us.ssn": r"\d{3}[- ]\d\d[- ]\d{4}",
@@ -110,7 +133,7 @@ _LETTERED = re.compile(
     rf"|{_NATIONAL_IDS['fi.hetu']}|(?=[A-Z-]{{0,8}}\d)(?=[\d-]{{0,18}}[A-Z])[A-Z\d]++(?:-[A-Z\d]++){{0,3}})(?![{LETTERS}])",
     re.IGNORECASE | re.ASCII,
 )
-_IBAN = re.compile(r"(?<![0-9A-Za-z])[A-Za-z]{2}\d\d(?:[ \u00a0-]?[0-9A-Za-z]){11,30}")
+_IBAN = re.compile(r"(?<![0-9A-Za-z])[A-Za-z]{2} ?\d\d(?:(?: {1,2}|-)?[0-9A-Za-z]){11,30}")
 _IBAN_COUNTRIES = frozenset(row[1] for row in numdb.get("iban").prefixes)
 _DIGIT = re.compile(r"\d")
 _NEAR_DIGITS = re.compile(r"\d(?:[^\d\n]{0,6}+\d)++")
@@ -124,13 +147,14 @@ class Numbers:
         self._kinds = kinds
 
     def __call__(self, text: Text) -> Iterator[Found]:
+        text = text.in_ascii()
         for start, end in _stretches(text.text):
             if "bank" in self._kinds:
                 yield from _ibans(text.text, start, end)
             for match in _LETTERED.finditer(text.text, start, end):
                 yield from self._lettered(text, match)
             for run in _RUN.finditer(text.text, start, end):
-                yield from self._in_run(text, run)
+                yield from self._in_run(text, run, end - start)
 
     def named(self, number: Text) -> Iterator[Found]:
         """Only what the lead calls a number of some kind."""
@@ -141,15 +165,15 @@ class Numbers:
     def _lettered(self, text: Text, match: re.Match[str]) -> Iterator[Found]:
         if "id" in self._kinds and (match["nino"] or _is_national_id(match[0])):
             yield Found(*match.span(), "id", compact(match[0]))
-        elif _may_be_a_code(match[0]) and (kind := self._cue(text, match.start())) in ("bank", "id"):
+        elif _may_be_a_code(match[0]) and (kind := self._cue(text, *match.span())) in ("bank", "id"):
             yield Found(*match.span(), kind, compact(match[0]), cued=True)
 
-    def _in_run(self, text: Text, run: re.Match[str]) -> Iterator[Found]:
+    def _in_run(self, text: Text, run: re.Match[str], stretch: int) -> Iterator[Found]:
         """Digits that belong to something else may stand beside a number, so each stretch of its parts is tried."""
         parts = _parts(text.text, run)
         first = 0
         while first < len(parts):
-            spans = _spans(text.text, parts, first)
+            spans = _spans(text.text, parts, first, stretch)
             found = next(filter(None, (self._by_shape(text, *span) for span in spans)), None)
             if found := found or (self._by_cue(text, *spans[0]) if spans else None):
                 yield found
@@ -159,38 +183,47 @@ class Numbers:
 
     def _by_shape(self, text: Text, start: int, end: int) -> Found | None:
         written = text.text[start:end]
-        digits = compact(written)
-        if text.is_id and written.isdecimal():
+        if text.is_id and written.isdecimal() and not _mobile_without_plus(written):
             return None
         kinds = [kind for kind in _shapes(written) if kind in self._kinds]
         if not kinds:
             return None
         # 943 476 5919 may be a phone or an NHS number.
-        cued = len(kinds) > 1 and self._cue(text, start) == "id"
+        cued = len(kinds) > 1 and self._cue(text, start, end) == "id"
         kind = "id" if cued else kinds[0]
-        return Found(start, end, kind, national(written) if kind == "phone" else digits, cued or kind != "card")
+        return Found(
+            start, end, kind, national(written) if kind == "phone" else compact(written), cued or kind != "card"
+        )
 
     def _by_cue(self, text: Text, start: int, end: int) -> Found | None:
-        written, kind = text.text[start:end], self._cue(text, start)
+        written, kind = text.text[start:end], self._cue(text, start, end)
         if kind is None or len(digits := compact(written)) < _FEWEST_DIGITS[kind]:
             return None
         return Found(start, end, kind, national(written) if kind == "phone" else digits, cued=True)
 
-    def _cue(self, text: Text, position: int) -> str | None:
-        sentence = _SENTENCE_END.split(text.before(position, _CUE_REACH))[-1]
-        kinds = [cue.lastgroup for cue in _CUE.finditer(sentence)]
-        return kinds[-1] if kinds and kinds[-1] in self._kinds else None
+    def _cue(self, text: Text, start: int, end: int) -> str | None:
+        before = text.before(start, _CUE_REACH)
+        cue = None if text.is_id else _CUE_AFTER.match(text.text, end)
+        kind = cue.lastgroup if cue else _HAS_WORDS(before) and cue_in(before)
+        return kind if kind in self._kinds else None
+
+
+def cue_in(words: str) -> str | None:
+    """The kind of number that their last sentence speaks of."""
+    kinds = [cue.lastgroup for cue in _CUE.finditer(in_words(_SENTENCE_END.split(words)[-1]))]
+    return kinds[-1] if kinds else None
 
 
 def spellings(text: str) -> Iterator[Found]:
     """Everything in a text that could be a number of some kind, given the right cue."""
+    text = in_ascii(text)
     for stretch in _stretches(text):
         for match in _LETTERED.finditer(text, *stretch):
             if _may_be_a_code(match[0]):
                 yield from (Found(*match.span(), kind, compact(match[0])) for kind in ("bank", "id"))
         for run in _RUN.finditer(text, *stretch):
-            parts = _parts(text, run)
-            for start, end in (span for first in range(len(parts)) for span in _spans(text, parts, first)):
+            parts, length = _parts(text, run), stretch[1] - stretch[0]
+            for start, end in (span for first in range(len(parts)) for span in _spans(text, parts, first, length)):
                 yield Found(start, end, "phone", national(text[start:end]))
                 digits = compact(text[start:end])
                 yield from (Found(start, end, kind, digits) for kind in KINDS[1:])
@@ -204,10 +237,18 @@ def _parts(text: str, run: re.Match[str]) -> list[Span]:
     return [part.span() for part in _PART.finditer(text, *run.span())] if _SIX_DIGITS.search(run[0]) else []
 
 
-def _spans(text: str, parts: list[Span], first: int) -> list[Span]:
-    """Those that begin with this part, longest first."""
-    spans = (_trimmed(text, parts[first][0], end) for _, end in reversed(parts[first : first + _MOST_PARTS]))
+def _spans(text: str, parts: list[Span], first: int, stretch: int) -> list[Span]:
+    """Those that begin with this part, longest first. `stretch` is the length of all the digits around."""
+    start, ends = parts[first][0], [end for _, end in parts[first : first + _MOST_PARTS]]
+    if stretch > _TABLE_CHARS and (len(parts) > _MOST_PARTS or _is_a_line(text, parts[0][0], parts[-1][1])):
+        whole = parts[-1][1] if first == 0 else None
+        ends[1:] = [end for end in ends[1:] if end == whole or _STANDS_OUT.match(text, start, end)]
+    spans = (_trimmed(text, start, end) for end in reversed(ends) if end - start >= 6)
     return [span for span in spans if _may_identify(text, *span)]
+
+
+def _is_a_line(text: str, start: int, end: int) -> bool:
+    return text[start - 1 : start] == "\n" and text[end : end + 1] in ("\r", "\n")
 
 
 def national(written: str) -> str:
@@ -280,13 +321,19 @@ def _is_phone(written: str, digits: str) -> bool:
 def _international(written: str) -> phonenumbers.PhoneNumber | None:
     plus = "+" in written[:2]
     if not (plus or written.startswith("00")):
-        return None
+        return _mobile_without_plus(written)
     digits = compact(written.replace("(0)", ""))
     number = _parsed(f"+{digits if plus else digits[2:]}", None)
     if number is None:
         return None
     whole = phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE
     return number if (whole and plus and len(digits) > 8) or phonenumbers.is_valid_number(number) else None
+
+
+def _mobile_without_plus(written: str) -> phonenumbers.PhoneNumber | None:
+    """As WhatsApp and SMS gateways name a user."""
+    number = _parsed(f"+{written}", None) if written.isdecimal() and 11 <= len(written) <= 13 else None
+    return number if number is not None and phonenumbers.number_type(number) in _MOBILE else None
 
 
 def _parsed(digits: str, region: str | None) -> phonenumbers.PhoneNumber | None:

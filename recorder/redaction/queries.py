@@ -15,7 +15,7 @@ from ...errors import InputError
 from ...model import Scope
 from ...store import Graph, Recording
 from ...store.redactions import Scheme
-from ...text import PSEUDONYM, WORD, terms
+from ...text import PSEUDONYM, terms
 from ..policy import Redaction
 from .found import Found, compact
 from .leaves import edited
@@ -111,17 +111,14 @@ class Queries:
         return edited(text, [(each.start, each.end, key.pseudonym(each.kind, each.value)) for each in found])
 
     def _spellings(self, text: str) -> Iterator[Found]:
-        from . import credentials, names, numbers
+        from .earlier import spellings
+        from .numbers import KINDS
 
         if not self._key or len(text) > _LONGEST_LOOKED_UP:
             return
         scheme = self._schemes[-1]
-        yield from numbers.spellings(text)
-        yield from credentials.spellings(text) if "secrets" in scheme.detectors else ()
-        yield from names.spellings(text) if "names" in scheme.detectors else ()
-        for kind in map(compact, scheme.patterns):
-            parts = (*WORD.finditer(text), *re.finditer(r"\S*\w", text), *re.finditer(r"\S.*\w", text))
-            yield from (Found(*part.span(), kind, compact(part[0])) for part in parts)
+        worded = [kind for kind in ("secret", "name") if f"{kind}s" in scheme.detectors]
+        yield from spellings(text, [*KINDS, *worded, *map(compact, scheme.patterns)])
 
     def _is_held_as_a_pseudonym(self, text: str, found: Found) -> bool:
         if not (self._key and self._holds(self._key.pseudonym(found.kind, found.value))):
@@ -150,7 +147,7 @@ class Queries:
                     "This recording is redacted, and has too many users to look this text up for all. Name the user."
                     if blind
                     else "This recording has its names redacted, and the text may hold one that is new to it. "
-                    "Install Presidio with `pip install 'memtap[presidio]'`, and a spaCy model."
+                    'Install Presidio with `pip install ".[presidio]"` in memtap\'s source folder, and a spaCy model.'
                 )
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from ...model import SECOND, Micros
 from ...text import fold
 from .credentials import is_distinctive
 from .found import LETTERS, Found
@@ -13,10 +14,17 @@ from .numbers import KINDS
 
 REMEMBERED = 100_000
 """Of numbers, and as many of other values. The one that was seen longest ago goes first."""
+LINGERS = 30 * 60 * SECOND
+"""How long a question waits for its answer, and how long a PIN is known after its last cue."""
 
 _WORD = re.compile(rf"[{LETTERS}]+")
 _IS_LETTER = re.compile(rf"[{LETTERS}]").match
 _LONG_CHARS, _HUGE_CHARS = 2000, 200_000
+
+
+def is_lasting(written: str, kind: str) -> bool:
+    """A password such as "summer", or a PIN, will mean something else another day."""
+    return kind in KINDS or (written[:1].isupper() if kind == "name" else is_distinctive(written))
 
 
 def _words(text: str) -> set[str]:
@@ -33,7 +41,9 @@ class Recall:
         """Of the numbers, by their values."""
         self.learnt = 0
         self._by_first_word: dict[str, dict[str, tuple[str, str]]] = {}
-        self._passing: list[tuple[str, str]] = []
+        self._passing: dict[tuple[str, str], Micros] = {}
+        """Until when each is known, by its first word and its spelling."""
+        self._now = 0
 
     def add(self, written: str, found: Found) -> None:
         if found.kind in KINDS:
@@ -55,17 +65,18 @@ class Recall:
         if written not in spelled:
             spelled[written] = found.kind, found.value
             self.learnt += 1
-            if not (written[0].isupper() if found.kind == "name" else is_distinctive(written)):
-                self._passing.append((first, written))
+        if not is_lasting(written, found.kind):
+            is_a_pin = len(written) >= 4 and written.isdecimal()
+            self._passing[first, written] = self._now + LINGERS if is_a_pin else 0
         if len(self._by_first_word) > REMEMBERED:
             del self._by_first_word[next(iter(self._by_first_word))]
 
-    def end_call(self) -> None:
-        """A password such as "summer", or a PIN, means something else in another call."""
-        for first, written in self._passing:
+    def begin_call(self, now: Micros) -> None:
+        self._now = now
+        for first, written in [passing for passing, until in self._passing.items() if until <= now]:
+            del self._passing[first, written]
             if (spelled := self._by_first_word.get(first)) and spelled.pop(written, None) and not spelled:
                 del self._by_first_word[first]
-        self._passing.clear()
 
     def find(self, text: str, numbers: Iterable[Found]) -> Iterator[Found]:
         """`numbers` are all in the text that could be one."""

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from xxhash import xxh3_128_digest
 
 from ...interceptors.vectors import STAND_IN
-from ...model import Exchange
+from ...model import Exchange, Micros
 from ...text import PSEUDONYM
 from ..policy import Redaction
 from . import credentials, names, numbers, opaque
+from .earlier import Earlier
 from .found import Detector, Found, Text
 from .leaves import Edit
 from .patterns import Pattern
 from .pseudonyms import Key
-from .recall import Recall
+from .recall import LINGERS, Recall
 from .rewriting import KEY, NUMBER, SEGMENT, Rewriter
 from .vectors import body_without_vectors, without_vectors
 
@@ -47,6 +49,9 @@ _KEPT_WHOLE = re.compile(
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 _SPOKEN = frozenset({"content", "text", ""})
 """The fields in which one turn of a conversation follows another."""
+_HANDED_ON = _SPOKEN | {"input", "prompt", "query", "query texts", "q", "message", "messages"}
+"""Those in which a message reaches an embedder or a memory, without the question that it answers."""
+_OPEN_QUESTIONS = 16
 _SENTENCE_END = re.compile(r"[.!?]\s+|\n")
 _QUESTION_CHARS = 120
 _ANSWER_CHARS = 80
@@ -63,9 +68,9 @@ class _Reading(NamedTuple):
 
 
 class Redactor:
-    """For one thread."""
+    """For one thread. `earlier` are the pseudonyms that the recording already holds."""
 
-    def __init__(self, redaction: Redaction, key: Key) -> None:
+    def __init__(self, redaction: Redaction, key: Key, earlier: Collection[str] = ()) -> None:
         self._key, self._recall = key, Recall()
         if "names" in (chosen := redaction.detectors):
             names.installed_model()
@@ -75,37 +80,55 @@ class Redactor:
             "names": names.names,
         }
         patterns = [Pattern(*named) for named in redaction.patterns.items()]
-        self._detectors = [*patterns, opaque.encoded, *(by_name[name] for name in by_name if name in chosen)]
+        self._detectors: list[Detector] = [Earlier(key, earlier)] if earlier else []
+        self._detectors += [*patterns, opaque.encoded, *(by_name[name] for name in by_name if name in chosen)]
         kinds = [kind for name, kind in _NUMBER_KINDS.items() if name in chosen]
         self._numbers = numbers.Numbers(kinds)
         self._detectors.append(self._numbers)
         self._has_patterns = bool(patterns)
         self._readings: dict[Text | bytes, _Reading] = {}
         self._question = ""
+        self._asked: list[str] = []
+        self._open: dict[str, Micros] = {}
+        """Until when each of the models' latest questions for a value waits for an answer, oldest first."""
 
     def exchange(self, exchange: Exchange) -> Exchange:
         exchange = without_vectors(opaque.without_unreadable(exchange), self._key.digest("vectors"))
         exchange = opaque.without_tokens(exchange, self._key)
-        try:
-            learnt, redacted = self._recall.learnt, self._rewriter().exchange(exchange)
+        self._recall.begin_call(now := exchange.ended_at)
+        self._open = {question: until for question, until in self._open.items() if until > now}
+        learnt, redacted = self._recall.learnt, self._rewritten(exchange)
+        if self._recall.learnt != learnt:
             # A value that a cue gave away late in the call may stand bare earlier in it.
-            return redacted if self._recall.learnt == learnt else self._rewriter().exchange(exchange)
-        finally:
-            self._recall.end_call()
+            redacted = self._rewritten(exchange)
+        self._await_answers(now + LINGERS)
+        return redacted
+
+    def _rewritten(self, exchange: Exchange) -> Exchange:
+        """The response comes last and alone, which leaves its questions in `_asked`."""
+        rest = self._rewriter().exchange(replace(exchange, response_body=b""))
+        content_type = exchange.response_headers.get("content-type", "")
+        return replace(rest, response_body=self._rewriter().body(exchange.response_body, content_type, may_stream=True))
+
+    def _await_answers(self, until: Micros) -> None:
+        """Whose answer a message is cannot be told here, so everybody's counts."""
+        for question in self._asked:
+            if numbers.cue_in(question) or credentials.is_asked_for(question):
+                self._open.pop(question, None)
+                self._open[question] = until
+        self._open = dict(list(self._open.items())[-_OPEN_QUESTIONS:])
 
     def is_clean(self, response: bytes) -> bool:
         """It holds no value. Its vectors do not count."""
         response = body_without_vectors(response)
-        try:
-            return self._rewriter().body(response, may_stream=True) == response
-        finally:
-            self._recall.end_call()
+        self._recall.begin_call(0)
+        return self._rewriter().body(response, may_stream=True) == response
 
     def find(self, text: str, field: str = "") -> list[Found]:
         """In order. Where two overlap, the first and longest covers both."""
         is_number, about = field.startswith(NUMBER), _about(field.removeprefix(NUMBER))
         if is_number:
-            found = [] if about.is_id else list(self._in_number(Text(text, about.lead)))
+            found = list(self._in_number(Text(text, about.lead, about.is_id)))
         elif about.is_id and (text.count(" ") <= _LONGEST_ID or not any(map(str.isalpha, text))):
             found = list(self._reading(Text(text, about.lead, is_id=True)).found)
         else:
@@ -113,6 +136,7 @@ class Redactor:
             # What was learnt comes first, so that a value keeps its kind whatever the cue is now.
             found = [*self._recall.find(text, reading.numbers), *reading.found]
             found += self._as_an_answer(text) if about.lead in _SPOKEN else ()
+            found += self._as_a_late_answer(text) if about.lead in _HANDED_ON else ()
         found = _apart(found, text)
         for each in found:
             if each.cued:
@@ -122,7 +146,16 @@ class Redactor:
     def _as_an_answer(self, text: str) -> list[Found]:
         asked = Text(text, self._question)
         self._question = _closing_question(text)
-        if not asked.lead or len(text) > _ANSWER_CHARS:
+        self._asked += [self._question] if self._question else []
+        return self._in_answer(asked)
+
+    def _as_a_late_answer(self, text: str) -> list[Found]:
+        """A plain word is taken for a password only straight after the question: most are "hello" or "thanks"."""
+        answers = (each for question in reversed(self._open) for each in self._in_answer(Text(text, question)))
+        return list(answers) if self._open and any(map(str.isdecimal, text[:_ANSWER_CHARS])) else []
+
+    def _in_answer(self, asked: Text) -> list[Found]:
+        if not asked.lead or len(asked.text) > _ANSWER_CHARS:
             return []
         return [*self._numbers(asked), *(credentials.secrets(asked) if self._seeks_secrets else ())]
 
@@ -131,7 +164,7 @@ class Redactor:
         return credentials.secrets in self._detectors
 
     def _rewriter(self) -> Rewriter:
-        self._question = ""
+        self._question, self._asked = "", []
         return Rewriter(self._edits)
 
     def _edits(self, text: str, field: str) -> list[Edit]:
@@ -139,6 +172,10 @@ class Redactor:
 
     def _in_number(self, number: Text) -> Iterator[Found]:
         """A JSON number is personal only where the name of its field says so."""
+        if number.is_id:
+            # A user's id is text in a header or a filter, and must match there.
+            yield from self._numbers(number) if "user" in number.lead and number.text.isdecimal() else ()
+            return
         if number.text.startswith("["):
             yield from opaque.encoded(number)
         if "." not in number.text and len(number.text) > 2 and number.text != "true":

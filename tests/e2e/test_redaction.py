@@ -1,4 +1,7 @@
-"""Real clients through a redacting proxy. The scripted model streams five characters at a time."""
+"""Real clients through a redacting proxy. The scripted model streams five characters at a time.
+
+Anthropic's client takes seconds to import, so its streams are left to tests/redaction/test_detectors.py.
+"""
 
 import json
 import uuid
@@ -11,7 +14,7 @@ from memtap.cli.main import cli
 from memtap.demo.openai_server import Reply
 from memtap.model import ToolCall
 
-from tests.e2e.model_clients import Anthropic, Gemini, Ollama, Responses
+from tests.e2e.model_clients import Gemini, Ollama, Responses
 from tests.support.agents import Agent, mem0_memory, on_chroma, openai_client
 from tests.support.fake_models import FakeModels
 from tests.support.fake_openai import answer_from_notes
@@ -51,7 +54,7 @@ def talk(folder, chroma, *flags):
         routes = {"llm": model.url, "store": chroma}
         with running_proxy(db, routes, args=flags, env=env) as proxy:
             url = proxy.url("llm")
-            for api in (Responses, Anthropic, Gemini, Ollama):
+            for api in (Responses, Gemini, Ollama):
                 heard.append(api(url).ask(SAID, lambda query: f"- {query}", stream=True))
             llm = openai_client(url, default_headers={"X-Memtap-User": USER})
             stream = llm.chat.completions.create(model="m", messages=[{"role": "user", "content": SAID}], stream=True)
@@ -91,7 +94,7 @@ def test_no_planted_value_is_in_any_file_log_or_export(redacted, clear):
 
 
 def test_the_clients_hear_the_real_values(redacted):
-    assert redacted.heard == [f"From my notes: {SAID}."] * 4 + [SAID]
+    assert redacted.heard == [f"From my notes: {SAID}."] * 3 + [SAID]
 
 
 def test_lineage_is_what_it_is_in_the_clear(redacted, clear):

@@ -2,18 +2,22 @@
 
 import base64
 import json
+import re
 
 import pytest
 from memtap.cli.redaction import read_detectors
 from memtap.errors import InputError
 from memtap.interceptors import read
+from memtap.model import SECOND
 from memtap.recorder.policy import Redaction
 from memtap.recorder.redaction.patterns import TooSlowError
 from memtap.recorder.redaction.pseudonyms import Key
 from memtap.recorder.redaction.redactor import Redactor
 from memtap.text import PSEUDONYM, terms, words
+from msgspec.structs import replace
 
 from tests.interceptors.wire import completion, exchange, turns
+from tests.recorder.test_streams import EVENTS
 
 KEY = "a key for the tests only"
 
@@ -89,6 +93,25 @@ def kinds(value):
         ("Secret", "with CVV: %s.", "737"),
         ("Secret", "My seed phrase is %s.", "apple brave candle dune eagle fable"),
         ("Secret", "Key:\n%s\nThanks", "-----BEGIN EC PRIVATE KEY-----\nMHcCAQEE\nAwEH\n-----END EC PRIVATE KEY-----"),
+        ("Bank", "%s is my new account number", "31926819"),
+        ("Bank", "KeyError in {'account_number': '%s'}", "31926819"),
+        ("Bank", "我的银行账号是%s", "31926819123"),
+        ("Bank", "Pay %s.", "DE89\u202f3704\u202f0044\u202f0532\u202f0130\u202f00"),
+        ("Id", "It is %s.", "536\u201190\u20114399"),
+        ("Id", "My driver’s license is %s", "D1234567"),
+        ("Phone", "%s", "０９０－１２３４－５６７８"),
+        ("Phone", "https://wa.me/%s", "447911123456"),
+        ("Card", "%s", "4111\t1111\t1111\t1111"),
+        ("Email", "_%s_", "o’neil\\_lee@example.com"),
+        ("Secret", "**Password:** `%s`", "Tr0ub4dor&3"),
+        ("Secret", "| Password | %s |", "Tr0ub4dor"),
+        ("Secret", "Password:\n%s\nThanks", "Tr0ub4dor"),
+        ("Secret", "<wifiPassword>%s</wifiPassword>", "Tr0ub4dor"),
+        ("Secret", "%s is my password.", "don4get!"),
+        ("Secret", "The password has been changed to %s.", "don't4get"),
+        ("Secret", "assistant: What is your PIN?\nuser: %s\n", "4821"),
+        ("Secret", "我的密码是%s，请记住", "Tr0ub4dor"),
+        ("Secret", "https://example.com/back?token=%s&a=1", "f3Kq9ZpL2mXv81"),
         ("Data", "data:text/plain;base64,%s", "YW5hQGV4YW1wbGUuY29t"),
         ("Data", "File: %s", base64.encodebytes(bytes(range(256))).decode().strip()),
         ("Data", "Row: %s!", str([0.25] * 32)),
@@ -111,6 +134,9 @@ def test_a_value_becomes_one_word(kind, sentence, value):
         "The secret is patience. Pin it to the top 100. The password is required.",
         "My phone broke. It cost 1234567 yen",
         "1 2 3 4 5 6 7 8 9 10 11 12 and 100 200 300",
+        "Your password is case-sensitive. Set api_key=api_key, and password = get_password()",
+        "My passport expires 03/04/29, so call me at 10.30 - 11.30",
+        "The cell count was 4500000. We sold tin cans, 250000 of them. See logo@2x.png",
         "npm i left-pad@1.3.0 for @ana",
         "/usr/local/lib/python3/site-packages/some_package/another_module/deeper/file_name",
     ],
@@ -164,6 +190,70 @@ def test_a_password_that_is_a_plain_word_spoils_no_other_call():
 )
 def test_the_question_before_is_a_cue(question, answer, left):
     assert kinds(stored(turns(("assistant", question), ("user", answer))))[1] == {"role": "user", "content": left}
+
+
+def embedded(text, by, minutes=0):
+    call = replace(exchange("POST /v1/embeddings", {"input": [text]}), ended_at=minutes * 60 * SECOND)
+    return json.loads(by.exchange(call).request_body)["input"][0]
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "left"),
+    [
+        ("What is your account number?", "It's 31926819", "It's <Bank>"),
+        ("What is your password?", "Tr0ub4dor", "<Secret>"),
+        ("What is your password?", "Hello", "Hello"),
+        ("How many did you sell?", "31926819", "31926819"),
+    ],
+)
+def test_a_models_question_is_a_cue_in_the_calls_that_follow_for_a_while(question, answer, left):
+    one = redactor()
+    one.exchange(exchange("POST /v1/chat/completions", turns(("user", "Hi")), completion(question)))
+    assert kinds(embedded(answer, one, minutes=5)) == left
+    assert embedded("55779911", one, minutes=40) == "55779911"
+
+
+def test_a_users_question_is_no_cue_for_other_calls():
+    one = redactor()
+    one.exchange(exchange("POST /v1/chat/completions", turns(("user", "What is my account number?")), completion("No")))
+    assert embedded("31926819", one) == "31926819"
+
+
+def test_a_pin_is_known_for_a_while():
+    one = redactor()
+    embedded("My PIN is 4821", one)
+    assert kinds(embedded("Opens the door with 4821", one, minutes=1)) == "Opens the door with <Secret>"
+    assert embedded("Walked 4821 steps", one, minutes=40) == "Walked 4821 steps"
+
+
+def test_a_value_whose_pseudonym_the_recording_holds_needs_no_cue():
+    patterns = {"member": r"member (?P<value>\w+)"}
+    held = said("Account 31926819, password Tr0ub4dor, member Z77810. My PIN is 4821.", redactor(**patterns))
+    later = Redactor(Redaction(read_detectors("all"), patterns), Key(KEY), set(re.findall(r"Pii\w+", held)))
+    left = said("Uses 3192 6819, **Tr0ub4dor** and Z77810, not 55779911, for 4821 steps", later)
+    assert kinds(left) == "Uses <Bank>, **<Secret>** and <Member>, not 55779911, for 4821 steps"
+    assert re.findall(r"Pii\w+", left) == re.findall(r"Pii\w+", held)[:3]
+
+
+def test_the_cells_of_a_table_make_no_numbers_and_hide_none():
+    row = " ".join(["612 345 678"] * 50)
+    table = f"{row} %s {row} %s {row} %s 7"
+    left = kinds(said(table % ("4111 1111 1111 1111", "+44 20 7946 0958", "415-555-2671")))
+    assert left == table % ("<Card>", "<Phone>", "<Phone>")
+    rows = "\n7 612 345 678 9" * 100 + "\n%s\n"
+    assert kinds(said(rows % "415 555 2671")) == rows % "<Phone>"
+
+
+def test_a_user_who_goes_by_a_mobile_number_has_one_pseudonym_everywhere():
+    one, number = redactor(), "447911123456"
+    body = {"user_id": number, "filter": {"user_id": int(number)}, "content": "+44 7911 123456"}
+    call = one.exchange(exchange(f"POST /users/{number}", body, request_headers={"x-memtap-user": number}))
+    [pseudonym] = {call.target.removeprefix("/users/"), call.request_headers["x-memtap-user"]}
+    assert json.loads(call.request_body) == {
+        "user_id": pseudonym,
+        "filter": {"user_id": pseudonym},
+        "content": pseudonym,
+    }
 
 
 def test_a_fields_name_is_a_cue_also_in_a_tool_calls_arguments_and_in_a_filter():
@@ -234,3 +324,13 @@ def test_names_through_presidio():
     assert kinds(whole) == "Yesterday I met <Name> <Name> in the park."
     assert said("Priya", named) == whole.split()[3]
     assert stored({"user_id": "Priya", "role": "user"}, named) == {"user_id": "Priya", "role": "user"}
+
+
+@pytest.mark.parametrize("api", EVENTS)
+def test_values_are_found_across_the_pieces_of_each_apis_stream(api):
+    def stream(pieces):
+        return "".join(f"data: {json.dumps(EVENTS[api](piece))}\n\n" for piece in pieces).encode()
+
+    pieces = ["**Pass", "word:** Tr0", "ub4", "dor, 536\u2011", "90\u20114399."]
+    left = redactor().exchange(exchange("POST /x", {}, stream(pieces))).response_body.decode()
+    assert PSEUDONYM.sub(r"<\1>", left).encode() == stream(["**Pass", "word:** <Secret>", "", ", <Id>", "."])

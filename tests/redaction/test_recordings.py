@@ -5,10 +5,12 @@ import json
 import pytest
 from click.testing import CliRunner
 from memtap.api import open_recording
+from memtap.attribution.lineage.rereading import is_reread
 from memtap.cli.main import cli
 from memtap.cli.redaction import read_detectors
 from memtap.cli.settings import load_settings
 from memtap.errors import InputError
+from memtap.model import END_OF_TIME
 from memtap.recorder.journalling import Scribe
 from memtap.recorder.policy import Redaction
 from memtap.recorder.redaction.pseudonyms import Key
@@ -87,6 +89,33 @@ def test_a_personal_fact_gets_the_verdict_that_it_gets_in_the_clear(tmp_path, th
             verdicts.append((verdict.stage, verdict.cause and verdict.cause.id))
     assert verdicts[0] == verdicts[1]
     assert verdicts[0][0] in stages
+
+
+def test_a_memory_whose_value_was_learnt_late_is_still_the_one_that_was_written(tmp_path):
+    agent = Agent(tmp_path)
+    agent.store(USER, "Pays from 31926819")
+    agent.store(USER, "My account number is 31926819")
+    agent.search(USER, "Pays from where?")
+    run("status", "--wait", db=redacted(agent).db)
+    with Recording.open(agent.db) as recording:
+        versions = recording.graph.memories.live(END_OF_TIME - 1)
+    assert [bool(version.written_by) for version in versions] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("stored", "same"),
+    [
+        ("Nyx pays from 3192-6819", True),
+        ("PiiName3fvwqc26ahg3 pays from 31926819", True),
+        ("Nyx pays from savings", False),
+        ("Nyx Vale pays from 31926819", False),
+        ("Nyx paid from 31926819", False),
+        ("Nyx pays from PiiBank1aaaaaaaaaa1", False),
+    ],
+)
+def test_only_a_pseudonym_for_a_likely_value_leaves_a_text_the_same(stored, same):
+    hit = "PiiName3fvwqc26ahg3 pays from PiiBank2ketzekm84h0"
+    assert is_reread(hit, stored) == is_reread(stored, hit) == same
 
 
 @pytest.fixture
@@ -186,7 +215,7 @@ def test_settings_from_a_file_a_variable_and_flags(tmp_path):
         (["--redact-pattern", "Lovelace"], KEY, "needs a name"),
         (["--redact-pattern", "who=(Lovelace"], KEY, "no regular expression"),
         (["--redact-pattern", "who=(Lovelace)?"], KEY, "matches empty text"),
-        (["--redact", "names"], KEY, "memtap[presidio]"),
+        (["--redact", "names"], KEY, ".[presidio]"),
     ],
 )
 def test_serve_refuses_before_it_writes(tmp_path, monkeypatch, flags, key, message):
