@@ -1,7 +1,7 @@
 """What production mode stores, and what becomes of flagged answers' verdicts. docs/retention.md gives the method.
 
 Usage: bench_retention.py FOLDER [--window TURNS] [--keep WHAT] [--only PART] [RECORDING...]
-FOLDER is one that `bench_attribution.py record` made. Two more recordings are generated there.
+FOLDER is one that `bench_attribution.py record` made. Three more recordings are generated there.
 """
 
 from __future__ import annotations
@@ -35,8 +35,12 @@ from scripts.scale.agent import Agent
 FLAGGED_SHARE = 0.01
 IN_WINDOW = "(said in the window)"
 DAY, DAYS_TURNS = 86_400 * SECOND, 1536
-DAYS = {"short-sessions": 4, "long-sessions": 16}
-"""Generated recordings, with the mean number of turns in a session."""
+DAYS = {
+    "few-facts": (4, (0, 0, 1)),
+    "short-sessions": (4, recordings.FACTS),
+    "long-sessions": (16, recordings.FACTS),
+}
+"""Generated recordings: the mean number of turns in a session, and how many facts a turn may tell."""
 
 
 class Case(NamedTuple):
@@ -44,14 +48,14 @@ class Case(NamedTuple):
     expected: str
 
 
-def day_of_traffic(turns: int) -> Iterator[list[Exchange]]:
+def day_of_traffic(turns: int, facts: Sequence[int]) -> Iterator[list[Exchange]]:
     """Users arrive all day, and each has one session."""
     opener = Agent("", recordings.START)
     opener.open_collection()
     yield opener.take()
     for number in range(users := DAYS_TURNS // turns):
         start = recordings.START + (number + 1) * DAY // users
-        yield recordings.cohort(f"day-{number}", start, users=1, width=recordings.WIDE, turns=turns)
+        yield recordings.cohort(f"day-{number}", start, users=1, width=recordings.WIDE, turns=turns, facts=facts)
 
 
 def passes(full: Recording, kept: Recording, retention: Retention, flagged: Collection[str]) -> Iterator[Micros]:
@@ -151,7 +155,7 @@ def main() -> None:
     for name in given.names or [*DAYS, *sorted({Path(case.db).stem for case, _ in pairs})]:
         path = given.folder / f"{name}.db"
         if name in DAYS and not path.exists():
-            recordings.record(path, day_of_traffic(DAYS[name]))
+            recordings.record(path, day_of_traffic(*DAYS[name]))
         with Recording.open(path) as full, tempfile.TemporaryDirectory() as scratch:
             catch_up(full)
             starts = [answer.started_at for answer in full.graph.operations.newest(answers=True)]

@@ -16,17 +16,22 @@ from .plants import History
 START: Micros = 1_772_366_400 * SECOND
 WIDE = 1536
 
+FACTS = (0, 1, 1, 2, 3)
+"""A turn tells one of these numbers of facts."""
+
 _MEAN_TURNS = 16
 _ARRIVALS = 120 * SECOND
 
 
-def cohort(name: str, start: Micros, *, users: int, width: int = NARROW, turns: int = _MEAN_TURNS) -> list[Exchange]:
+def cohort(
+    name: str, start: Micros, *, users: int, width: int = NARROW, turns: int = _MEAN_TURNS, facts: Sequence[int] = FACTS
+) -> list[Exchange]:
     """Users whose calls overlap, in the order in which the calls end."""
     rng, exchanges = random.Random(name), list[Exchange]()
     for number in range(users):
         agent = Agent(f"user-{name}-{number}", start + rng.randrange(_ARRIVALS), width)
         for _ in range(1 + int(rng.expovariate(1 / turns))):
-            agent.small_talk(rng.choice((0, 1, 1, 2, 3)))
+            agent.small_talk(rng.choice(facts))
         exchanges += agent.take()
     return sorted(exchanges, key=lambda exchange: exchange.ended_at)
 
