@@ -12,6 +12,7 @@ from ..proxy.interception import Interception
 from ..proxy.listeners import Listeners, port_of
 from ..proxy.routes import Route
 from .patching import PatchFile
+from .policy import describe, policy_of
 from .settings import Settings
 
 _WITH_PASSWORD = "Add the password to each proxy address, as in http://memtap:PASSWORD@HOST:PORT."
@@ -48,6 +49,7 @@ def banner(settings: Settings, listeners: Listeners, interception: Interception 
         [
             f"memtap is listening on {url} and recording to {click.format_filename(settings.db)}"
             + (", encrypted" if encrypted else ""),
+            *describe(policy_of(settings)),
             "",
             *(f"  {local:<{width}}  ->  {upstream}" for local, upstream in rows),
             "",

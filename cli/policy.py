@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ..model import SECOND
 from ..recorder.policy import Policy, Redaction, Retention
+from .quantities import spell_age
 from .settings import Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -39,6 +40,20 @@ def policy_of(settings: Settings) -> Policy:
         retention=replace(preset.retention, **given(*Retention.__struct_fields__)),
         **given("kinds", "check_every"),
     )
+
+
+def describe(policy: Policy) -> list[str]:
+    """A sentence for each way in which less than everything is kept."""
+    kept, redaction = policy.retention, policy.redaction
+    limits = [f"older than {spell_age(kept.max_age)}"] * bool(kept.max_age)
+    limits += [f"beyond {kept.max_size / 1e6:g} MB"] * bool(kept.max_size)
+    sentences = (
+        redaction and f"Redacting {', '.join([*redaction.detectors, *redaction.patterns])}.",
+        policy.kinds and f"Recording only {', '.join(policy.kinds)}.",
+        kept.sample < 1 and f"Keeping {kept.sample * 100:g}% of users.",
+        limits and f"Removing calls {' or '.join(limits)}. What stays: {', '.join(['live memories', *kept.keep])}.",
+    )
+    return [sentence for sentence in sentences if sentence]
 
 
 def retention_options(command: Command) -> Command:

@@ -38,6 +38,12 @@ def age(value: object) -> Micros:
     return round(min(seconds, _LONGEST) * SECOND)
 
 
+def spell_age(span: Micros) -> str:
+    """In the largest unit that divides it."""
+    unit = next((unit for unit in "dhm" if span % (_SECONDS[unit] * SECOND) == 0), "s")
+    return f"{span / (_SECONDS[unit] * SECOND):g}{unit}"
+
+
 def size(value: object) -> int:
     read = round(_limit(value, _BYTES, "a size. Give one such as 500MB or 2GiB"))
     if 0 < read < _SMALLEST_SIZE:

@@ -63,7 +63,8 @@ def create(
         is_first = not access.has_tokens()
         secret = access.create(name, grant, now() + lifetime if lifetime else None)
         made = access.tokens()[-1]
-        unknown = [user for user in users if not recording.graph.timelines.has_calls(spell(user))]
+        has_calls = recording.graph.timelines.has_calls
+        unknown = [] if recording.pending() else [user for user in users if not has_calls(spell(user))]
     if as_json:
         print_json({**made.shape(), "token": secret})
         return

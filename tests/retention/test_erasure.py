@@ -4,7 +4,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
-from memtap.errors import StoreBusyError
+from memtap.errors import NotFoundError, StoreBusyError
 from memtap.model import Feedback, exchange_of
 from memtap.recorder import derive
 from memtap.recorder.derive import catch_up
@@ -109,7 +109,8 @@ def test_a_flag_on_an_answer_that_has_just_been_erased_is_refused(world):
     _, answer = world.user("ada").answer("Where do I live?", UNSURE)
     world.settle()
     world.journal.erase([exchange_of(answer)], [], [])
-    assert not world.journal.feedback.add_unless_erased(Feedback(answer, world.now, expected="Trondheim"))
+    with pytest.raises(NotFoundError, match="just removed"):
+        world.journal.feedback.add_unless_erased(Feedback(answer, world.now, expected="Trondheim"))
     assert world.journal.feedback.all() == []
 
 

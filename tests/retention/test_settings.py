@@ -1,7 +1,7 @@
 """`prune`, and the settings that it shares with `serve`."""
 
 import pytest
-from memtap.cli.policy import MODES, policy_of
+from memtap.cli.policy import MODES, describe, policy_of
 from memtap.cli.settings import load_settings
 from memtap.errors import InputError
 from memtap.recorder.policy import Policy
@@ -24,6 +24,16 @@ def test_a_setting_wins_over_its_mode():
     assert (mixed.retention.max_age, mixed.retention.sample) == (0, 0.25)
     assert (mixed.retention.keep, mixed.kinds) == (("origins", "flagged"), ("write", "retrieve"))
     assert mixed.check_every == MODES["staging"].check_every
+
+
+def test_the_banner_says_what_is_not_kept():
+    assert describe(policy()) == []
+    assert describe(policy(mode="production", max_size="2GB", sample="0.05", redact="email", kinds="write")) == [
+        "Redacting email.",
+        "Recording only write.",
+        "Keeping 5% of users.",
+        "Removing calls older than 30m or beyond 2000 MB. What stays: live memories, flagged, findings.",
+    ]
 
 
 def test_a_config_file_may_use_tomls_own_types(tmp_path):
