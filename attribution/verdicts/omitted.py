@@ -49,13 +49,9 @@ def heeding_omissions(journey: Journey, finding: Finding) -> Finding:
     if blind_spots:
         return replace(finding.unless_hidden(blind_spots), suggestion=_SUGGESTION)
     source = journey.source
-    if (
-        removal
-        and finding.stage != "response"
-        and not _is_about_a_memory(finding)
-        and source
-        and source.ruling.confidence < CONFIDENT
-    ):
+    if removal and (source is None or finding.stage == "response"):
+        return finding.at_most(DOUBTFUL, f"{removal[1]} An earlier fault may have been among them.")
+    if removal and source and source.ruling.confidence < CONFIDENT and not _is_about_a_memory(finding):
         return finding.at_most(DOUBTFUL, f"{removal[1]} A better source may have been among them.")
     return finding
 

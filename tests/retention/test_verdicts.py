@@ -96,10 +96,10 @@ def test_a_fact_from_before_the_window_gets_its_verdict_if_its_memory_lives(worl
     world.prune(**PRODUCTION)
     verdict = world.explain(answer, "Biscuit")
     if story in (rewritten, not_returned, ignored):
-        assert verdict.stage == STORIES[story]
+        assert (verdict.stage, verdict.confidence) == (STORIES[story], 0.7)
     else:
         assert (verdict.stage, verdict.cause) == ("undetermined", None)
-        assert "Retention removed calls of 'ada'" in " ".join(verdict.blind_spots)
+    assert "Retention removed calls of 'ada'" in " ".join(verdict.blind_spots)
 
 
 def test_a_fact_that_was_dropped_beside_one_that_lives_is_explained_from_its_origin(world):
