@@ -47,13 +47,17 @@ def describe(policy: Policy) -> list[str]:
     kept, redaction = policy.retention, policy.redaction
     limits = [f"older than {spell_age(kept.max_age)}"] * bool(kept.max_age)
     limits += [f"beyond {kept.max_size / 1e6:g} MB"] * bool(kept.max_size)
-    sentences = (
-        redaction and f"Redacting {', '.join([*redaction.detectors, *redaction.patterns])}.",
-        policy.kinds and f"Recording only {', '.join(policy.kinds)}.",
-        kept.sample < 1 and f"Keeping {kept.sample * 100:g}% of users.",
-        limits and f"Removing calls {' or '.join(limits)}. What stays: {', '.join(['live memories', *kept.keep])}.",
-    )
-    return [sentence for sentence in sentences if sentence]
+    sentences: list[str] = []
+    if redaction:
+        sentences.append(f"Redacting {', '.join([*redaction.detectors, *redaction.patterns])}.")
+    if policy.kinds:
+        sentences.append(f"Recording only {', '.join(policy.kinds)}.")
+    if kept.sample < 1:
+        sentences.append(f"Keeping {kept.sample * 100:g}% of users.")
+    if limits:
+        staying = ", ".join(["live memories", *kept.keep])
+        sentences.append(f"Removing calls {' or '.join(limits)}. What stays: {staying}.")
+    return sentences
 
 
 def retention_options(command: Command) -> Command:

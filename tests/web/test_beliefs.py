@@ -134,6 +134,7 @@ def test_extractions_are_a_tab_and_can_be_narrowed_by_fate(traffic, calls, page)
     expect(page.locator("article .badge")).to_have_text(["nothing extracted", "failed", "superseding", *["stored"] * 2])
 
     page.get_by_role("link", name="Failed").click()
+    page.wait_for_url(lambda url: "fate=" in url)  # The page before has that row too.
     expect(page.locator(".candidates tbody tr")).to_contain_text(["The write failed (HTTP 500)"])
     assert query_of(page) == {"user": "ada", "fate": "failed"}
     page.get_by_role("link", name="Rejected").click()
