@@ -150,8 +150,7 @@ def _gist(operation: Operation) -> str:
         case Embedding(text=text):
             return text or "(token ids)"
         case Search() as search:
-            asked = search.query or ", ".join(search.ids) or str(search.filter or "")
-            return f"{shorten(asked, _PREVIEW_CHARS - 16)} → {len(search.hits)} found".lstrip()
+            return f"{shorten(asked_for(search), _PREVIEW_CHARS - 16)} → {len(search.hits)} found".lstrip()
         case Change(mode="drop", place=place):
             return f"the collection {place.collection}" if place.collection else "every collection"
         case Change() as change:
@@ -257,6 +256,10 @@ def hit_shapes(graph: Graph, operation: Operation, search: Search) -> list[Json]
         {"id": hit.id, "text": hit.text, "score": hit.score, "rank": rank, "written_by": v.written_by, "reached": ids}
         for rank, (hit, v, ids) in enumerate(zip(search.hits, versions, reached, strict=True), 1)
     ]
+
+
+def asked_for(search: Search) -> str:
+    return search.query or ", ".join(search.ids) or str(search.filter or "")
 
 
 def prompts_reached(graph: Graph, operation: Operation, search: Search) -> list[list[str]]:

@@ -75,10 +75,7 @@ class Transport:
 
     @property
     def key(self) -> str:
-        key = os.environ.get(self._key_variable, "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise InputError(f"{self._key_variable} holds a character that no key has. Set it again.")
-        return key
+        return key_in(self._key_variable)
 
     def post(self, url: str, body: bytes, headers: Mapping[str, str], key_header: str = "authorization") -> bytes:
         """The body of a successful response."""
@@ -147,7 +144,7 @@ class Transport:
         status = response.status_code
         trouble = Trouble(f"answered with status {status}", self._remedy(status), status=status, body=content)
         if status in (408, 429) or (status >= 500 and status != 501):
-            return _Passing(trouble, _retry_after(response.headers))
+            return _Passing(trouble, retry_after(response.headers))
         raise trouble
 
     def _exchange(self, url: str, body: bytes, headers: Mapping[str, str]) -> tuple[httpx.Response, bytes]:
@@ -177,7 +174,15 @@ def pause(seconds: float) -> None:
     time.sleep(seconds)
 
 
-def _retry_after(headers: httpx.Headers) -> float | None:
+def key_in(variable: str) -> str:
+    """A client quotes a header that it cannot send, and that would put the key in an error's message."""
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{variable} holds a character that no key has. Set it again.")
+    return key
+
+
+def retry_after(headers: httpx.Headers) -> float | None:
     """In seconds. The header gives a number of them, or a date."""
     given = headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", given):

@@ -8,12 +8,12 @@ import time
 import click
 
 from ..attribution import checks
+from ..attribution.checks.stretch import coverage, find_faults
 from ..attribution.lookup import find_moment
 from ..errors import InputError
-from ..model import SECOND, Micros
+from ..model import END_OF_TIME, SECOND
 from ..recorder.redaction.queries import Queries
-from ..store import Recording
-from .output import json_option, print_json, printable
+from .output import json_option, print_json, tell
 from .session import open_recording
 from .settings import Settings, with_settings
 
@@ -37,39 +37,26 @@ def check(settings: Settings, since: str | None, user: str | None, rules: tuple[
     with open_recording(settings.db) as recording:
         user = user and Queries(recording.graph).id(user)
         start = find_moment(recording.graph, since) if since else 0
-        findings, unfinished = _find(recording, chosen, start, user)
+        findings, unfinished = find_faults(recording, start, END_OF_TIME, user, chosen)
     if unfinished:
         click.echo(f"Waiting {checks.SETTLED // SECOND} s for adds that may still be running.", err=True)
         time.sleep(checks.SETTLED / SECOND)
     with open_recording(settings.db) as recording:
         if unfinished:
-            findings, unfinished = _find(recording, chosen, start, user)
-        judged = bool(findings) or checks.has_memory_traffic(recording.graph, since=start, user=user)
-        gaps = sum(gap.ended_at >= start for gap in recording.graph.gaps())
+            findings, unfinished = find_faults(recording, start, END_OF_TIME, user, chosen)
+        judged, gaps = coverage(recording.graph, findings, start, END_OF_TIME, user)
     if as_json:
         print_json([checks.finding_shape(finding) for finding in findings])
     elif judged:
         _print_findings(findings, len(chosen or checks.RULES))
     if not judged:
         narrowed = (f" for the user {user!r}" if user else "") + (f" since {since}" if since else "")
-        click.echo(printable(f"No memory traffic to judge{narrowed}. `memtap ops` lists what was recorded."), err=True)
+        tell(f"No memory traffic to judge{narrowed}. `memtap ops` lists what was recorded.")
     elif gaps:
         click.echo(f"Gaps in the recording: {gaps}. Faults that a gap could explain are not reported.", err=True)
     if unfinished:
         click.echo(f"Adds still running, and not judged: {len(unfinished)}.", err=True)
     click.get_current_context().exit(_FINDINGS if findings else 0 if judged else _NO_TRAFFIC)
-
-
-def _find(
-    recording: Recording, rules: set[str], start: Micros, user: str | None
-) -> tuple[list[checks.Finding], set[str]]:
-    """The findings, and the adds that it is too early to judge."""
-    graph, unfinished = recording.graph, set[str]()
-    if not checks.has_memory_traffic(graph, since=start):
-        return [], unfinished
-    until = recording.complete_until()
-    found = checks.check(graph, rules=rules, since=start, user=user, complete_until=until, unfinished=unfinished)
-    return found, unfinished
 
 
 def _rule_id(name: str) -> str:

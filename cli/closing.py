@@ -15,7 +15,7 @@ from ..attribution.sightlines import read_notices
 from ..model import END_OF_TIME, Kind, Micros, Value, now
 from ..store import Journal, Recording
 from ..text import counted
-from .output import printable
+from .output import tell
 from .patching import PatchFile, PatchShape, outcome
 from .session import open_recording
 from .settings import Settings
@@ -60,7 +60,7 @@ def report(db: Path, start: Mark, *, as_json: bool, patch: PatchFile | None = No
         if as_json
         else [f"memtap: {line}" for line in _lines(summary, patch)]
     )
-    click.echo(printable("\n".join(lines)), err=True)
+    tell("\n".join(lines))
 
 
 def _summarise(recording: Recording, db: Path, start: Mark, patch: PatchFile | None) -> Summary:

@@ -26,7 +26,7 @@ from ..recorder.redaction.queries import Queries
 from ..store import Recording
 from ..store.sweep import Selection
 from ..text import counted
-from .output import json_option, print_json, printable
+from .output import json_option, print_json, tell
 from .session import open_recording, progress_bar
 from .settings import Settings, with_settings
 
@@ -150,7 +150,7 @@ def _write(wanted: _Wanted, format_: str, output: str | None) -> dict[str, objec
         with wanted.excerpt() as excerpt, _counting(excerpt, shown=not out.isatty()) as count:
             write(excerpt, out)
     if output is not None:
-        _say(f"Wrote {counted(count, 'operation')} to {output}.")
+        tell(f"Wrote {counted(count, 'operation')} to {output}.")
     return {"to": output, "operations": count}
 
 
@@ -161,7 +161,7 @@ def _audit(settings: Settings, output: str | None, **asked: str | None) -> dict[
     with _destination(settings.db, output) as out, open_recording(settings.db):
         out.write(audit_page(web_options(settings), **asked).encode())
     if output is not None:
-        _say(f"Wrote the audit to {output}.")
+        tell(f"Wrote the audit to {output}.")
     return {"to": output}
 
 
@@ -179,13 +179,13 @@ def _send(wanted: _Wanted, url: str | None, batch_size: int) -> dict[str, object
     from ..export.environment import find_endpoint
     from ..export.sender import Sender, SendError
 
-    with closing(Sender(find_endpoint(url), _say)) as sender, wanted.excerpt() as excerpt, _counting(excerpt) as count:
+    with closing(Sender(find_endpoint(url), tell)) as sender, wanted.excerpt() as excerpt, _counting(excerpt) as count:
         try:
             for batch in otlp.batches(otlp.Tracer(excerpt).spans(), batch_size):
                 sender.send(batch)
         except SendError:
             if sender.accepted:
-                _say(f"Stopped after {counted(sender.accepted, 'span')}. Another run sends the same ids again.")
+                tell(f"Stopped after {counted(sender.accepted, 'span')}. Another run sends the same ids again.")
             raise
     return _sent(str(sender.endpoint), sender.accepted, sender.rejected) | {"operations": count}
 
@@ -204,19 +204,19 @@ def _follow(
             yield recording
 
     stop = _Stop()
-    with closing(Sender(find_endpoint(url), _say, persistent=True, pause=stop.pause)) as sender:
+    with closing(Sender(find_endpoint(url), tell, persistent=True, pause=stop.pause)) as sender:
         file = _outside(wanted.db, checkpoint) if checkpoint else default_checkpoint(wanted.db, sender, wanted.scope)
         with wanted.excerpt() as excerpt:
             follower = Follower(sender, excerpt.selection, file, settle=settle * SECOND, batch_size=batch_size)
         with _on_signals(stop.ask, signal.SIGINT, signal.SIGTERM), suppress(KeyboardInterrupt):
             place = "Going on from" if follower.resumes else "The place is kept in"
-            _say(f"Sending to {sender.endpoint} until Ctrl-C. {place} {file}.")
+            tell(f"Sending to {sender.endpoint} until Ctrl-C. {place} {file}.")
             follower.run(opened, stop.pause)
     return _sent(str(sender.endpoint), sender.accepted, sender.rejected)
 
 
 def _sent(to: str, accepted: int, rejected: int) -> dict[str, object]:
-    _say(f"Sent {counted(accepted, 'span')} to {to}." + (f" It rejected {rejected:,} more." if rejected else ""))
+    tell(f"Sent {counted(accepted, 'span')} to {to}." + (f" It rejected {rejected:,} more." if rejected else ""))
     return {"to": to, "spans": accepted, "rejected": rejected}
 
 
@@ -229,7 +229,7 @@ def _outside(db: Path, name: str) -> Path:
 @contextmanager
 def _counting(excerpt: Excerpt, *, shown: bool = True) -> Generator[int]:
     if not (count := excerpt.count()):
-        _say("No operation is selected, so the export is empty. `memtap ops` lists what is recorded.")
+        tell("No operation is selected, so the export is empty. `memtap ops` lists what is recorded.")
     with progress_bar("Exporting", count, shown=shown and count >= _WORTH_A_BAR) as excerpt.progress:
         yield count
 
@@ -264,7 +264,3 @@ def _on_signals(react: Callable[[], None], *signals: signal.Signals) -> Generato
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-def _say(message: str) -> None:
-    click.echo(printable(message), err=True)

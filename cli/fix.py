@@ -17,7 +17,7 @@ from ..export.files import protect_recording
 from ..patches import Patch, mark_patch, read_patch, write_patch
 from ..store import Graph, Recording, Replies
 from ..text import counted
-from .output import json_option, print_json, printable
+from .output import json_option, print_json, tell
 from .session import open_recording, progress_bar
 from .settings import Settings
 from .spending import Amount, Spending, with_spending
@@ -130,7 +130,7 @@ def _labelled(graph: Graph, batch: Batch) -> list[Labelled]:
         else:
             found.append(Labelled(verdict, wanted, case.user))
     for why, count in left_out.items():
-        _tell(f"Left out: {counted(count, 'case')} {why}.")
+        tell(f"Left out: {counted(count, 'case')} {why}.")
     if not found:
         raise InputError("No case is left to work with.")
     return found
@@ -165,11 +165,11 @@ def _try(
 def _tell_of_other_calls(endpoints: Endpoints, proposer: Endpoint | None, *, remembers: bool) -> None:
     """What the line about the cost does not show."""
     if remembers and endpoints.memory.host != endpoints.answers.host:
-        _tell(f"Of the calls below, those that extract, update or summarise go to {endpoints.memory.host}.")
+        tell(f"Of the calls below, those that extract, update or summarise go to {endpoints.memory.host}.")
     if remembers:
-        _tell(f"Not in the cost: embeddings of new memories, at {endpoints.embeddings.host}.")
+        tell(f"Not in the cost: embeddings of new memories, at {endpoints.embeddings.host}.")
     if proposer:
-        _tell("Not in the cost: the proposer's calls, one for each guilty prompt in each round.")
+        tell("Not in the cost: the proposer's calls, one for each guilty prompt in each round.")
 
 
 @contextmanager
@@ -221,8 +221,4 @@ def _report(
 def _tell_of(attempt: Attempt) -> None:
     from .repairs import attempt_line
 
-    _tell(attempt_line(attempt))
-
-
-def _tell(message: str) -> None:
-    click.echo(printable(message), err=True)
+    tell(attempt_line(attempt))

@@ -8,7 +8,7 @@ import click
 
 from ..controls import printable, printable_json
 
-__all__ = ["in_ascii", "json_option", "print_json", "printable"]
+__all__ = ["in_ascii", "json_option", "print_json", "printable", "tell"]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
@@ -25,3 +25,8 @@ def in_ascii(error: UnicodeError) -> tuple[str, int]:
 
 def print_json(document: object) -> None:
     click.echo(printable_json(json.dumps(document, indent=2, ensure_ascii=False)).encode())
+
+
+def tell(message: str) -> None:
+    """On standard error, so that it never mixes with a document."""
+    click.echo(printable(message), err=True)

@@ -9,7 +9,7 @@ import click
 from ..model import FLAGGED, iso
 from ..store import Recording
 from ..text import counted
-from .output import json_option, print_json, printable
+from .output import json_option, print_json, tell
 from .policy import policy_of, retention_options
 from .session import progress_bar
 from .settings import Settings, with_settings
@@ -43,7 +43,7 @@ def prune(settings: Settings, dry_run: bool, as_json: bool, **flags: object) -> 
     else:
         click.echo(_summary(pruned, dry_run))
     for warning in pruned.warnings:
-        click.echo(printable(warning), err=True)
+        tell(warning)
 
 
 def _shape(pruned: Pruned, dry_run: bool) -> dict[str, object]:

@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..export.files import protect_recording, whole_file
 from ..model import iso, now
 from ..store import Recording
-from .output import json_option, print_json, printable
+from .output import json_option, print_json, tell
 from .session import open_recording
 from .settings import Settings
 from .verdicts import Batch, Cases, explain_cases, gather_cases, judge_usage, open_judge, with_judge
@@ -84,7 +84,7 @@ def report(
         print_report(diagnosis, len(problems))
     notices = dict.fromkeys(subject.cases.notice for subject in subjects if subject.cases.notice)
     for message in (*notices, *problems, *([f"Wrote the report to {html}."] if page else [])):
-        click.echo(printable(message), err=True)
+        tell(message)
     if problems:
         raise click.exceptions.Exit(2)
 

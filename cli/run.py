@@ -16,7 +16,7 @@ from ..errors import MemtapError
 from ..proxy import hook
 from ..proxy.hook.patching import SEARCHES_VARIABLE
 from ..proxy.routes import REPORTS_KEY_VARIABLE, REPORTS_SEGMENT, parse_route
-from .output import printable
+from .output import tell
 from .serve import serve
 from .settings import Settings, load_settings
 
@@ -145,4 +145,4 @@ def _run_command(command: Sequence[str], environment: Mapping[str, str]) -> int:
 
 
 def _say(message: str) -> None:
-    click.echo(f"memtap: {printable(message)}", err=True)
+    tell(f"memtap: {message}")

@@ -16,7 +16,7 @@ import click
 from ..errors import InputError
 from ..store import Replies
 from ..text import counted
-from .output import printable
+from .output import tell
 
 if TYPE_CHECKING:
     from ..attribution.replay.cost import Cost
@@ -88,7 +88,7 @@ class Spending:
             timeout=self.timeout,
             jobs=self.jobs,
             purpose=purpose,
-            notify=_tell,
+            notify=tell,
         ) as endpoint:
             try:
                 yield endpoint
@@ -97,16 +97,16 @@ class Spending:
                     tokens = self._tokens(spent.prompt_tokens, spent.completion_tokens)
                     counts = f", {tokens}" if spent.prompt_tokens or spent.completion_tokens else ""
                     kept = f"; {counted(spent.kept, 'kept reply', 'kept replies')} used" if spent.kept else ""
-                    _tell(f"Spent: {counted(spent.calls, 'call')}{counts}{kept}.")
+                    tell(f"Spent: {counted(spent.calls, 'call')}{counts}{kept}.")
                 if endpoint.can_resume:
-                    _tell("The replies so far are kept for a day, and the same command will not pay for them again.")
+                    tell("The replies so far are kept for a day, and the same command will not pay for them again.")
 
     def agree(self, cost: Cost, endpoint: Endpoint) -> bool:
         """Shows the cost. False for a dry run; it raises unless the user agrees."""
         calls = f"{'at most ' if cost.at_most else ''}{counted(cost.calls, 'call')}"
         kept = f" {counted(cost.kept, 'reply is', 'replies are')} kept from an earlier run." if cost.kept else ""
         tokens = self._tokens(cost.prompt_tokens, cost.completion_tokens)
-        _tell(f"Cost: {calls} to {endpoint.host}, about {tokens}.{kept}")
+        tell(f"Cost: {calls} to {endpoint.host}, about {tokens}.{kept}")
         if self.dry_run:
             return False
         if self.yes or not cost.calls:
@@ -145,7 +145,3 @@ def with_spending(command: Callable[..., None]) -> Callable[..., None]:
 
 def _is_interactive() -> bool:
     return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
-
-
-def _tell(message: str) -> None:
-    click.echo(printable(message), err=True)

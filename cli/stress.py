@@ -15,7 +15,7 @@ import click
 
 from ..errors import InputError
 from ..text import counted
-from .output import json_option, print_json, printable
+from .output import json_option, print_json, tell
 from .session import open_recording, progress_bar
 from .settings import Settings
 from .spending import Amount
@@ -119,7 +119,7 @@ def stress(
     with open_judge(settings) as judge:
         size = _size(plan, ledger)
         if is_shared:
-            _tell(f"The run will be added to the recording {ledger.db}. To keep it apart, give another --db.")
+            tell(f"The run will be added to the recording {ledger.db}. To keep it apart, give another --db.")
         if dry_run:
             return print_json(size) if as_json else None
         if size["questions_left"] and not yes and (is_shared or not _is_harmless(plan)):
@@ -129,7 +129,7 @@ def stress(
                 problems: list[str] = []
                 if (left := work_left(plan, ledger)).questions:
                     with progress_bar("Stressing", sum(left)) as advance:
-                        problems = run(plan, ledger, _tell, advance)
+                        problems = run(plan, ledger, tell, advance)
                 answered = size["questions"] - work_left(plan, ledger).questions
                 with open_recording(settings.db) as recording, progress_bar("Grading", answered) as advance:
                     found = results(
@@ -143,21 +143,17 @@ def stress(
                         advance=advance,
                     )
         except KeyboardInterrupt:
-            _tell(f"Interrupted. {_RESUME}")
+            tell(f"Interrupted. {_RESUME}")
             raise click.exceptions.Exit(_INTERRUPTED) from None
     _deliver(found, html, cases_out, as_json)
     for problem in found.problems:
-        _tell(f"Error: {problem}")
+        tell(f"Error: {problem}")
     if found.problems or not found.complete:
-        _tell(_RESUME.replace("the same command", "the same command, without --restart,") if restart else _RESUME)
+        tell(_RESUME.replace("the same command", "the same command, without --restart,") if restart else _RESUME)
         raise click.exceptions.Exit(2)
     if found.threshold and found.threshold.missed:
         raise click.exceptions.Exit(1)
     return None
-
-
-def _tell(message: str) -> None:
-    click.echo(printable(message), err=True)
 
 
 # From flags to a plan
@@ -309,11 +305,11 @@ def _size(plan: Plan, ledger: Ledger) -> dict[str, Any]:
         tasks[task] = {"stores": len(groups), "conversations": told, "questions": asked, "digest": digest(groups)}
     questions = sum(len(group.questions) * len(plan.ks_of(system)) for system, group in plan.stores())
     names = ", ".join(system.name + (f" at {system.target}" if system.target else "") for system in plan.systems)
-    _tell(f"Systems: {names}. Tasks: {', '.join(plan.tasks)}. k: {', '.join(map(str, plan.ks))}.")
+    tell(f"Systems: {names}. Tasks: {', '.join(plan.tasks)}. k: {', '.join(map(str, plan.ks))}.")
     for part, model in plan.models.items():
-        _tell(f"The {part} model: {model}.")
+        tell(f"The {part} model: {model}.")
     done = f" {counted(questions - left.questions, 'answer')} in {ledger.db} will be kept, unless you --restart."
-    _tell(
+    tell(
         f"To do: {counted(left.conversations, 'conversation')} to store, with whatever calls the systems make, and "
         f"{counted(left.questions, 'question')} to answer.{done * (left.questions < questions)}"
     )
@@ -359,10 +355,10 @@ def _deliver(found: Results, html: Path | None, cases: Path | None, as_json: boo
 
         with whole_file(html) as file:
             file.write(page(found).encode())
-        _tell(f"The page is in {html}.")
+        tell(f"The page is in {html}.")
     if cases and found.answers:
         rows, left_out = cases_of(found.answers)
         with whole_file(cases) as file:
             file.writelines(json.dumps(row).encode() + b"\n" for row in rows)
         unlike = f" {counted(left_out, 'right answer')} left out: `explain` would take such a reply for wrong."
-        _tell(f"{counted(len(rows), 'case')} written to {cases}.{unlike * bool(left_out)}")
+        tell(f"{counted(len(rows), 'case')} written to {cases}.{unlike * bool(left_out)}")

@@ -16,7 +16,7 @@ from ..recorder.redaction.queries import Queries
 from ..store import Journal, Recording
 from ..store.grants import Grant, Role
 from . import quantities
-from .output import json_option, print_json, printable
+from .output import json_option, print_json, printable, tell
 from .settings import Settings, with_settings
 
 _NAME = re.compile(r"(?!memtap_)\w[\w.@+-]{0,63}", re.IGNORECASE)
@@ -69,11 +69,11 @@ def create(
         print_json({**made.shape(), "token": secret})
         return
     click.echo(secret)
-    _say(f"Made the {role} token {name}, for {_scope(grant)}. Copy it now: only its hash is kept.")
+    tell(f"Made the {role} token {name}, for {_scope(grant)}. Copy it now: only its hash is kept.")
     if unknown:
-        _say(f"No call of {', '.join(map(repr, unknown))} is recorded yet. Check the spelling.")
+        tell(f"No call of {', '.join(map(repr, unknown))} is recorded yet. Check the spelling.")
     if is_first:
-        _say("From now on the UI and its API need a token from every visitor, also on this machine.")
+        tell("From now on the UI and its API need a token from every visitor, also on this machine.")
 
 
 @token.command("list")
@@ -87,7 +87,7 @@ def list_(settings: Settings, as_json: bool) -> None:
         print_json([each.shape() for each in tokens])
         return
     if not tokens:
-        _say("There are no tokens. `memtap token create NAME` makes one.")
+        tell("There are no tokens. `memtap token create NAME` makes one.")
         return
     rows = [
         (t.name, t.grant.role, t.state, _clock(t.created_at), _clock(t.expires_at), _scope(t.grant)) for t in tokens
@@ -126,7 +126,7 @@ def log(settings: Settings, name: str | None, user: str | None, since: str | Non
         print_json([msgspec.structs.asdict(entry) | {"at": iso(entry.at)} for entry in found])
         return
     if not found:
-        _say("The access log holds no such request.")
+        tell("The access log holds no such request.")
         return
     rows = [
         (_clock(e.at), e.token, e.address, str(e.status), f"{e.method} {e.route}", e.user, e.operation) for e in found
@@ -163,7 +163,3 @@ def _print_table(rows: Sequence[Sequence[str | None]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
-
-
-def _say(message: str) -> None:
-    click.echo(printable(message), err=True)

@@ -24,7 +24,7 @@ from ..model import Verdict
 from ..recorder.redaction.queries import Queries
 from ..store import Graph, Recording, Rulings
 from .cases import BadRow, Case, read_cases
-from .output import printable
+from .output import tell
 from .session import progress_bar
 from .settings import Settings, with_settings
 
@@ -175,7 +175,7 @@ def print_problems(batch: Batch) -> None:
     """The file's notice and its bad rows, on standard error."""
     notices = [batch.cases.notice] if batch.cases.notice else []
     for message in notices + [f"{batch.cases.where(row.line)}: {row.problem}" for row in batch.bad]:
-        click.echo(printable(message), err=True)
+        tell(message)
 
 
 def finish(*batches: Batch) -> None:

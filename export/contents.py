@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..attribution.shapes import preview
+from ..attribution.shapes import asked_for, preview
 from ..model import Change, Embedding, Message, ModelCall, Operation, Search
 
 
@@ -18,7 +18,7 @@ def input_of(operation: Operation) -> str:
         case Embedding(text=text):
             return text or ""
         case Search() as search:
-            return search.query or ", ".join(search.ids) or str(search.filter or "")
+            return asked_for(search)
         case Change() as change:
             return change.text or transcript(change.messages) or preview(operation)
 

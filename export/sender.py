@@ -8,7 +8,6 @@ import random
 import re
 import time
 from collections.abc import Callable, Sequence
-from email.utils import parsedate_to_datetime
 
 import httpx
 import msgspec
@@ -17,6 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from .. import __version__
+from ..attribution.transport import retry_after
 from ..errors import InputError, MemtapError
 from ..text import shorten
 from . import otlp
@@ -106,7 +106,7 @@ class Sender:
                     if attempt > 1 and self._persistent and response.is_success:
                         self._warn(f"{self.endpoint} takes spans again.")
                     return response
-                problem, asked = self._refusal(response), _retry_after(response)
+                problem, asked = self._refusal(response), retry_after(response.headers) or 0.0
             if attempt == _ATTEMPTS and not self._persistent:
                 raise SendError(f"{self.endpoint} {problem}, in {attempt} attempts. Check the URL and the receiver.")
             if attempt == 1:
@@ -133,16 +133,6 @@ class Sender:
     def _safe(self, text: str) -> str:
         """A receiver may quote the key that it refuses."""
         return shorten(self.endpoint.without_keys(text), 300)
-
-
-def _retry_after(response: httpx.Response) -> float:
-    text = response.headers.get("retry-after", "").strip()
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
-        return float(text)
-    try:
-        return parsedate_to_datetime(text).timestamp() - time.time()
-    except (ValueError, OverflowError):
-        return 0.0
 
 
 class _JsonPartialSuccess(msgspec.Struct, rename="camel"):

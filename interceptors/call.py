@@ -129,6 +129,11 @@ class Call:
             return Failure("the recorded response cannot be decoded", outcome_unknown=True)
         return Failure(otherwise)
 
+    @property
+    def parameters(self) -> Json:
+        """Clients send a GET's parameters in the query or as a body."""
+        return Json({name: value.raw for part in (self.query, self.request) for name, value in part.items()})
+
     def reading(
         self,
         acts: Iterable[Act] = (),

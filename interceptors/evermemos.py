@@ -161,7 +161,7 @@ def _deleted_by_ids(call: Call) -> Reading | None:
 
 
 def _deleted(call: Call) -> Reading | None:
-    asked = _parameters(call)
+    asked = call.parameters
     if (memory := asked.first("memory_id", "id", "event_id").name) not in (None, _EVERYONE):
         return call.reading([changed(Change(_place(call), "delete", memory))])
     filter = _filter(asked)
@@ -171,23 +171,18 @@ def _deleted(call: Call) -> Reading | None:
 # v0
 
 
-def _parameters(call: Call) -> Json:
-    """Clients send a GET's parameters in the query or as a body."""
-    return Json({name: value.raw for part in (call.query, call.request) for name, value in part.items()})
-
-
 def _added_one(call: Call) -> Reading | None:
     return _submit(call, [call.request], "sender", call.request["group_id"]) if "sender" in call.request else None
 
 
 def _searched_v0(call: Call) -> Reading:
     result = _body(call, "result")
-    return _search(call, _parameters(call), [*result["memories"], *result["profiles"]])
+    return _search(call, call.parameters, [*result["memories"], *result["profiles"]])
 
 
 def _listed_v0(call: Call) -> Reading:
     result = _body(call, "result")
-    return _listing(call, _parameters(call), list(result["memories"]), result["total_count"].integer)
+    return _listing(call, call.parameters, list(result["memories"]), result["total_count"].integer)
 
 
 _V2 = "/api/v[12]/memory"

@@ -133,7 +133,7 @@ def _listed(call: Call) -> Reading | None:
         return None
     if not _is_mem0(call, shown=_lists_memories(call)):
         return None
-    asked = Json({name: value.raw for part in (call.query, call.request) for name, value in part.items()})
+    asked = call.parameters
     results, limit = _results(call), asked.first("page_size", "top_k", "limit").integer
     total = call.response["count"].integer
     whole = len(results) < (limit or _SMALLEST_DEFAULT_PAGE) if total is None else len(results) == total

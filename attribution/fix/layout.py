@@ -5,23 +5,14 @@ A layout is accepted only if it gives the recorded prompt back, character for ch
 
 from __future__ import annotations
 
-import html
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise, product
 from typing import Literal, NamedTuple
 
+from ..replay.pasting import BULLET, SPELLINGS, line_before
 from .limits import OutOfReach
 
-_SPELLINGS: tuple[Callable[[str], str], ...] = (
-    str,
-    lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
-    lambda text: json.dumps(text)[1:-1],
-    lambda text: repr(text)[1:-1],
-    lambda text: " ".join(text.split()),
-    html.escape,
-)
 _MOST_GUESSES = 2000
 _SCORE_OR_DATE = re.compile(r"\d[.:/-]\d|\d\d")
 _NUMBERS = {"#from 1": 1, "#from 0": 0}
@@ -66,7 +57,7 @@ class Layout(NamedTuple):
 
 def learn_layout(message: str, items: Sequence[Item], near: Sequence[int]) -> Layout:
     """`items` are in the order of the prompt, and `near` holds a position inside each."""
-    for spell in _SPELLINGS:
+    for spell in SPELLINGS:
         if spans := _spans(message, [spell(item.text) for item in items], near):
             found = _of_many(message, items, spans, spell) if len(items) > 1 else _of_one(message, items, spans, spell)
             if layout := next((one for one in found if one.render(items) == message[one.start : one.end]), None):
@@ -78,13 +69,13 @@ def first_layout(instructions: str) -> Layout:
     """For a prompt that held no hit: a list at the end of the instructions."""
     end = len(instructions)
     if instructions.endswith("\n"):
-        return Layout(end, end, str, ("- ",), (), "\n", guessed=True)
-    return Layout(end, end, str, ("\n- ",), (), "", guessed=True)
+        return Layout(end, end, str, (BULLET,), (), "\n", guessed=True)
+    return Layout(end, end, str, (f"\n{BULLET}",), (), "", guessed=True)
 
 
 def replacing(message: str, old: str, new: str) -> tuple[int, int, str] | None:
     """Where a text last stands in a message, and another in the same spelling."""
-    for spell in _SPELLINGS:
+    for spell in SPELLINGS:
         if old and (start := message.rfind(spell(old))) >= 0:
             return start, start + len(spell(old)), spell(new)
     return None
@@ -120,7 +111,7 @@ def _of_one(
 ) -> Iterator[Layout]:
     """A lone item is taken to be a line of a list, or a string in an array."""
     (start, end), [fields] = spans[0], _numbered(items)
-    lead = message[message.rfind("\n", 0, start) + 1 : start]
+    lead = line_before(message, start)
     if (quote := lead[-1:]) in ("'", '"') and message.startswith(quote, end):
         yield Layout(start, end, spell, (), (), f"{quote}, {quote}", guessed=True)
     parts = next(_readings(lead, {}, fields))

@@ -118,7 +118,7 @@ def wordings(fact: Fact) -> list[str]:
 def aim(text: str, question: str) -> Target:
     question = splitting.without_options(normalize(question))
     asked_dates = dates.absolute(question)
-    asked = [Sentence(piece) for piece in sentences_of(" ".join(dates.without(question, asked_dates).split()))]
+    asked = _undated(question, asked_dates)
     verdict, body = splitting.verdict_of(normalize(text).strip())
     listed = [_statement(item) for item in (splitting.items(body) if verdict is None else [body])]
     stated = [sentence for sentences, _ in listed for sentence in sentences]
@@ -173,7 +173,11 @@ def _statement(text: str) -> _Statement:
         Needle(Word(text[m.start : m.end].strip(), "", "@"), span=m.span, swapped=m.swapped, essential=True)
         for m in found
     ]
-    return [Sentence(piece) for piece in sentences_of(" ".join(dates.without(text, found).split()))], dated
+    return _undated(text, found), dated
+
+
+def _undated(text: str, found: list[dates.Mention]) -> list[Sentence]:
+    return [Sentence(piece) for piece in sentences_of(" ".join(dates.without(text, found).split()))]
 
 
 def _value(listed: list[_Statement], names: list[str], asked: list[Word], *, negative_question: bool) -> list[Needle]:

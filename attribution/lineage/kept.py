@@ -57,3 +57,8 @@ def _chain(graph: Graph, operation: Operation, call: ModelCall) -> tuple[dict[st
 
 def _is_instructions(message: Message) -> bool:
     return message.role == "system" and message.name == INSTRUCTIONS
+
+
+def last_reply_in(call: ModelCall) -> int:
+    """The position of the assistant's last message among those that were sent, or -1."""
+    return max((i for i, message in enumerate(call.messages) if message.role == "assistant"), default=-1)

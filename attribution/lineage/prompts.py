@@ -13,7 +13,7 @@ from ...model import SECOND, Evidence, Message, ModelCall, Search, Use
 from ...store import Graph, Head
 from ...text import key, terms
 from . import clues
-from .kept import continued
+from .kept import continued, last_reply_in
 from .matching import Matcher, Option, Standing, is_firm
 from .spans import Haystack, Span, contains, needle
 
@@ -49,7 +49,7 @@ def link_prompt(matcher: Matcher, call: ModelCall) -> None:
     if turns := continued(matcher.graph, call, matcher.me.started_at):
         last_reply, telling, evidence = -1, True, "id"  # The provider has the history, so all that is sent is new.
     else:
-        last_reply = max((i for i, message in enumerate(call.messages) if message.role == "assistant"), default=-1)
+        last_reply = last_reply_in(call)
         turns, telling = _previous_turns(matcher, call, last_reply)
     # A long shared history says whose call this is. A shared "You're welcome" has to wait for the searches.
     choice = matcher.choose(matcher.options(turns, CONTINUES))

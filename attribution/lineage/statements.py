@@ -17,7 +17,7 @@ from ...interceptors.simplemem import recall_of
 from ...model import Change, Extraction, Message, ModelCall, Operation, Search, Statement
 from ...store import Graph
 from ...text import WORD, shorten
-from .kept import continued
+from .kept import continued, last_reply_in
 from .prompts import CONTINUES, pasted_chat, query_of, reply_of
 from .spans import without
 
@@ -75,7 +75,7 @@ def _texts(graph: Graph, operation: Operation, blank: Statement) -> Iterator[tup
 def _prompt(graph: Graph, operation: Operation, call: ModelCall, blank: Statement) -> Iterator[tuple[Statement, bool]]:
     uses = graph.links.uses_in(operation.id)
     continues = any(link.claim == CONTINUES for link in graph.links.into(operation.id))
-    last_reply = max((i for i, message in enumerate(call.messages) if message.role == "assistant"), default=-1)
+    last_reply = last_reply_in(call)
     # Where the provider keeps the history, none of it is sent again, and the turn replied to is in an earlier call.
     if kept := reply_of(graph, continued(graph, call, operation.started_at)):
         last_reply = -1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
@@ -18,6 +17,7 @@ from ..lineage.kept import whole_prompt
 from ..lineage.spans import Haystack, contains
 from ..verdicts.case import Case
 from .bodies import Splice, rewrite, spliced
+from .pasting import BULLET, as_json, line_before, line_start
 from .requests import Request
 
 _NOTHING = "…"
@@ -165,7 +165,7 @@ class Prompt:
             raise InputError(f"The request of {self.operation.id} holds no message to put a fact into.")
         if self.slots:
             return [self._beside(self._in_message(self.slots[-1].message), facts, removed)]
-        lines = "".join(f"\n- {fact}" for fact in facts)
+        lines = "".join(f"\n{BULLET}{fact}" for fact in facts)
         if heading := self._heading():
             return [Splice(heading[0], heading[1], heading[1], lines)]
         at, end = self._instructed_at, len(self._texts[self._instructed_at])
@@ -193,8 +193,8 @@ class Prompt:
         data = [*self.slots, *(slot for given in self._given(is_system) for slot in self.find(given)[-1:])]
         if not (starts := [slot.start for slot in data if slot.message == at]):
             return [Splice(at, 0, len(text), instructions) if is_system else Splice(at, 0, 0, f"{instructions}\n\n")]
-        kept = text.rfind("\n", 0, min(starts)) + 1
-        above = text.rfind("\n", 0, max(len(text[:kept].rstrip()) - 1, 0)) + 1
+        kept = line_start(text, min(starts))
+        above = line_start(text, max(len(text[:kept].rstrip()) - 1, 0))
         if above and text[above:kept].rstrip().endswith((":", ">")):
             kept = above
         return [Splice(at, 0, kept, f"{instructions}\n\n")]
@@ -217,7 +217,7 @@ class Prompt:
         """The rest of the slot's first line and of its last."""
         text = self._texts[slot.message]
         end = text.find("\n", slot.end)
-        return text[text.rfind("\n", 0, slot.start) + 1 : slot.start], text[slot.end : len(text) if end < 0 else end]
+        return line_before(text, slot.start), text[slot.end : len(text) if end < 0 else end]
 
     def _line(self, slot: Slot) -> tuple[int, int] | None:
         """The slot's line or lines, if nothing stands there that is not its own."""
@@ -251,7 +251,7 @@ class Prompt:
         first, text = slots[0], self._texts[slots[0].message]
         at, added = first.start, "".join(f"{fact} " for fact in facts)
         if string := self._in_string(first):
-            quoted = [json.dumps(fact, ensure_ascii=False) if string["quote"] == '"' else repr(fact) for fact in facts]
+            quoted = [as_json(fact) if string["quote"] == '"' else repr(fact) for fact in facts]
             record = text.rfind("{", 0, first.start)
             if not string["field"]:
                 at, added = string.start("quote"), "".join(f"{each}, " for each in quoted)

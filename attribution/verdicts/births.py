@@ -78,9 +78,10 @@ def _maker(case: Case, write: Operation) -> Operation | None:
 def _in_call(case: Case, call: Operation, text: str, answers: int) -> Birth:
     """Which of the call's inputs gave it this text."""
     graph, extraction = case.graph, extraction_of(call)
-    before = next((link.other.id for link in graph.links.into(call.id) if link.other.kind == call.kind), None)
+    earlier = [link.other.id for link in graph.links.into(call.id) if link.other.kind == call.kind]
+    before = next(iter(earlier), None)
     if before and extraction and extraction.step == "decide":
-        for proposer in (link.other.id for link in graph.links.into(call.id) if link.other.kind == call.kind):
+        for proposer in earlier:
             proposed = [s.text for s in graph.statements.of(proposer) if s.role == "candidate"]
             if max(support(case, case.claim, proposed), default=0) >= SUPPLIES:
                 return _in_call(case, graph.operations[proposer], text, answers)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from functools import cached_property
 from typing import NamedTuple
@@ -71,6 +71,12 @@ class Case:
         """The blind spot, if a part of the prompt is known to the provider alone."""
         id = self._whole.unrecorded
         return [f"The provider added the history that it keeps as {id}, which is not recorded in full."] if id else []
+
+    def likeliest(self, fact: Fact, texts: Iterable[str]) -> list[str]:
+        """Those that share a search term with the fact, the ones that share most first."""
+        wanted = set(self.judge.search_terms(fact))
+        shared = {text: len(wanted.intersection(terms(text))) for text in texts}
+        return sorted((text for text in shared if shared[text]), key=lambda text: -shared[text])
 
     def previous(self, call: Operation) -> Operation | None:
         """The call before this one in its chat, as the model read it."""

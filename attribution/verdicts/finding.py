@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from ...model import Operation, Stage, Step, StepName, Suspect, Value
+from ...model import Micros, Operation, Stage, Step, StepName, Suspect, Value, iso
 from ...text import shorten
 from .journey import Judged
 
@@ -107,3 +107,7 @@ def quoted(text: str) -> str:
 def nearest(judged: Iterable[Judged[Any]]) -> Judged[Any] | None:
     """The text that comes closest to the fact."""
     return max(judged, key=lambda j: (j.ruling.outcome == "contradicts", j.ruling.score + j.ruling.topic), default=None)
+
+
+def clock(moment: Micros) -> str:
+    return f"{iso(moment)[:19]}Z"

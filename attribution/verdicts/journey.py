@@ -290,9 +290,7 @@ class Journey:
         return ["".join(told).strip()] if told and not (self.sources or self.stored) else []
 
     def _likeliest(self, lines: Iterable[str]) -> list[str]:
-        wanted = set(self.case.judge.search_terms(self.fact))
-        shared = {line: len(wanted.intersection(terms(line))) for line in lines}
-        return sorted((line for line in shared if shared[line]), key=lambda line: -shared[line])[:_PROMPT_LINES]
+        return self.case.likeliest(self.fact, lines)[:_PROMPT_LINES]
 
     def judge(self, items: Sequence[T], passages: Sequence[Passage]) -> list[Judged[T]]:
         """A passage that holds a whole source message needs no judging."""

@@ -10,9 +10,9 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from ...model import FLAGGED, Kind, Micros, Stage, Statement, Version, iso
+from ...model import FLAGGED, Kind, Micros, Stage, Statement, Version
 from .case import Case, Returned
-from .finding import CONFIDENT, DOUBTFUL, ON_TOPIC, Finding
+from .finding import CONFIDENT, DOUBTFUL, ON_TOPIC, Finding, clock
 from .journey import Journey
 
 _WHY = {
@@ -64,13 +64,13 @@ def removed_before(case: Case) -> tuple[Micros, str] | None:
     since, why = max(removals)
     for hold in case.graph.holds.on(case.answer.id):
         if hold.reason == FLAGGED and hold.since < since:
-            return (hold.since, why.replace(_clock(since), _clock(hold.since))) if hold.since else None
+            return (hold.since, why.replace(clock(since), clock(hold.since))) if hold.since else None
     return since, why
 
 
 def _removals(case: Case, user: str | None) -> list[tuple[Micros, str]]:
     whom = "no known user" if user is None else repr(user)
-    return [(each.until, _WHY[each.reason].format(whom, _clock(each.until))) for each in case.graph.omissions.of(user)]
+    return [(each.until, _WHY[each.reason].format(whom, clock(each.until))) for each in case.graph.omissions.of(user)]
 
 
 def _narrowed(case: Case, stage: Stage) -> list[str]:
@@ -128,7 +128,3 @@ def _is_carried_over(case: Case, said: Statement) -> bool:
         return False
     sent = [each for each in case.graph.statements.of(said.operation) if each.at == said.at]
     return said in sent and any(each.role == "assistant" for each in sent[sent.index(said) :])
-
-
-def _clock(moment: Micros) -> str:
-    return f"{iso(moment)[:19]}Z"

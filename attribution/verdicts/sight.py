@@ -8,14 +8,14 @@ from __future__ import annotations
 import re
 
 from ...interceptors.structmem import is_batch
-from ...model import END_OF_TIME, FORGOTTEN, SECOND, Embedding, Micros, ModelCall, Operation, Statement, iso
+from ...model import END_OF_TIME, FORGOTTEN, SECOND, Embedding, Micros, ModelCall, Operation, Statement
 from ...store import Graph
 from ...text import key, terms, words
 from ..lineage.clues import LOOK_ALIKES, STEP
 from ..lineage.spans import contains
 from ..lineage.versions import watched_clue
 from .case import Case, change_of, search_of
-from .finding import quoted
+from .finding import clock, quoted
 
 JUST = 30 * SECOND
 """How close to a call its companions come: the search before an answer, the write after an extraction."""
@@ -33,7 +33,7 @@ _REASONS = {
 def gaps(graph: Graph, since: Micros, until: Micros) -> list[str]:
     """A call that was recorded but could not be derived hides as much as one that was lost."""
     return [
-        f"The recording has a gap from {_clock(gap.started_at)} to {_clock(gap.ended_at)}: {_REASONS[gap.reason]}."
+        f"The recording has a gap from {clock(gap.started_at)} to {clock(gap.ended_at)}: {_REASONS[gap.reason]}."
         for gap in graph.gaps()
         if gap.started_at <= until and gap.ended_at >= since
     ][:3] + unread(graph, since, until, failed=True)
@@ -43,7 +43,7 @@ def pause(graph: Graph, since: Micros, until: Micros) -> str | None:
     """Weaker than a gap: an agent that is pointed at a stopped proxy cannot work, but it may have run without."""
     for start, end in graph.pauses():
         if start <= until and end >= since:
-            return f"memtap was not running from {_clock(start)} to {_clock(end)}; the agent may have run without it."
+            return f"memtap was not running from {clock(start)} to {clock(end)}; the agent may have run without it."
     return None
 
 
@@ -71,7 +71,7 @@ def hidden_handover(case: Case, source: Statement) -> list[str]:
         if search.while_adding and contains(search.query or "", source.text):
             return [f"The memory library began to add the message ({head.id}), but its model call is not recorded."]
     for embed in _unused_embeddings(case, source.at, soon):
-        if isinstance(embed.detail, Embedding) and contains(embed.detail.text or "", source.text):
+        if embeds_text(embed, source.text):
             return [f"The message was embedded ({embed.id}), but no recorded store received the vector."]
     if unreadable := _stray_token_ids(case, source.at, soon):
         return unreadable
@@ -212,5 +212,5 @@ def _began_midway(case: Case) -> list[str]:
     return []
 
 
-def _clock(moment: Micros) -> str:
-    return f"{iso(moment)[:19]}Z"
+def embeds_text(operation: Operation, text: str) -> bool:
+    return isinstance(operation.detail, Embedding) and contains(operation.detail.text or "", text)

@@ -36,9 +36,7 @@ def ranked_parts(case: Case) -> list[tuple[float, Part]]:
 def support(case: Case, claim: str, texts: Sequence[str]) -> list[float]:
     """For each text, from 0 to 1, how far it gives any statement of the claim."""
     fact = Fact(claim, claim=True)
-    wanted, content = set(case.judge.search_terms(fact)), case.content(claim)
-    shared = {text: len(wanted.intersection(terms(text))) for text in texts}
-    likely = sorted((text for text in shared if shared[text]), key=lambda text: -shared[text])[:_JUDGED]
+    likely, content = case.likeliest(fact, texts)[:_JUDGED], case.content(claim)
     scores: dict[str, float] = {}
     for text, ruling in zip(likely, case.rule(fact, [Passage(t, "memory", derived=True) for t in likely]), strict=True):
         if ruling.outcome == "carries":

@@ -18,7 +18,6 @@ from ...model import (
     Candidate,
     Change,
     Decision,
-    Embedding,
     ModelCall,
     Operation,
     Statement,
@@ -28,7 +27,6 @@ from ...model import (
 from ..fates import FLAWS, decisions, extraction_of, failed_write
 from ..judges import Passage
 from ..lineage.clues import LOOK_ALIKES, STEP
-from ..lineage.spans import contains
 from . import sight
 from .case import change_of, search_of
 from .finding import CONFIDENT, DOUBTFUL, ON_TOPIC, Finding, broken, nearest, quoted, undetermined
@@ -134,7 +132,7 @@ def never_embedded(journey: Journey) -> Finding | None:
         return None
     until = min(source.item.at + STEP, journey.case.answer.started_at)
     embeds = sight.embeddings(journey.case, source.item.at, until)
-    tries = [e for e in embeds if isinstance(e.detail, Embedding) and contains(e.detail.text or "", source.text)]
+    tries = [embed for embed in embeds if sight.embeds_text(embed, source.text)]
     if not tries or any(embed.ok for embed in tries):
         return None
     why = f"its embedding failed ({tries[0].error})"

@@ -5,12 +5,11 @@
 
 from __future__ import annotations
 
-import os
 import uuid
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...errors import InputError
+from ...attribution.transport import key_in
 from .base import Conversation, Setup
 
 _PAGE = 250
@@ -23,11 +22,7 @@ def _records(conversation: Conversation) -> tuple[list[str], list[str]]:
 
 
 def server_key(variable: str) -> str | None:
-    """A client quotes a header that it cannot send, and that would put the key in the log and in the results."""
-    key = os.environ.get(variable, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"{variable} holds a character that no key has. Set it again.")
-    return key or None
+    return key_in(variable) or None
 
 
 class ChromaRag:
