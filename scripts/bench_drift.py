@@ -1,4 +1,4 @@
-"""Measures how often the rule M18 fires on simulated extractions. docs/check.md gives the method.
+"""Measures how often the rule M18 fires on simulated extractions. docs/benchmark.md gives the method.
 
 Users differ in how much they talk and tell, and have moods that last. Each draws facts from a stock of their own, so
 duplicates rise by themselves. The calls go through the rule's own code from the point where it has read the graph.

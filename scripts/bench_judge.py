@@ -1,4 +1,4 @@
-"""Measures a judge on LoCoMo and MemFail. docs/judges.md explains the method and where the data comes from."""
+"""Measures a judge on LoCoMo and MemFail. docs/benchmark.md explains the method and where the data comes from."""
 
 from __future__ import annotations
 

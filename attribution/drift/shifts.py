@@ -1,7 +1,7 @@
 """Steps in an extractor's behaviour that are large, sudden, lasting, and explained neither by chance nor by its input.
 
 Each switch is tested, and so is a grid of other moments, since a provider can change a model and keep its name.
-docs/check.md gives the method, and the rates that scripts/bench_drift.py measures for these thresholds.
+docs/check.md gives the method, and docs/benchmark.md the rates that were measured for these thresholds.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""A small, seeded part of the simulation that docs/check.md reports."""
+"""A small, seeded part of the simulation that docs/benchmark.md reports."""
 
 import pytest
 from memtap.attribution.drift.contrasts import student_p
