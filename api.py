@@ -10,10 +10,10 @@ from __future__ import annotations
 
 from itertools import islice
 from os import PathLike
-from pathlib import Path
 from typing import Self, get_args
 
 from . import attribution, store
+from .address import locate
 from .attribution.lookup import find_answer, find_operation
 from .errors import InputError, MemtapError, NotFoundError, StoreBusyError, StoreError
 from .filters import Filter
@@ -80,7 +80,8 @@ _PATIENCE_SECONDS = 60.0
 
 
 def open_recording(path: str | PathLike[str] = "memtap.db") -> Recording:
-    return Recording(store.Recording.open(Path(path)))
+    """A text may be a `postgresql://` URL."""
+    return Recording(store.Recording.open(locate(path)))
 
 
 class Recording:

@@ -17,6 +17,10 @@ class StoreBusyError(StoreError):
     """Another process holds the write lock. Trying again may work."""
 
 
+class StoreDownError(StoreError):
+    """PostgreSQL cannot be reached. Trying again may work."""
+
+
 class KeyMismatchError(StoreError):
     """The encryption key is wrong, is missing, or is set for a recording that is not encrypted."""
 

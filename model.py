@@ -162,7 +162,8 @@ class Gap(Value, frozen=True, tag="gap"):
 
     started_at: Micros
     ended_at: Micros
-    reason: Literal["overflow", "unclean_stop", "write_failed"]
+    reason: Literal["overflow", "unclean_stop", "write_failed", "outbox_full", "silent_sidecar", "late_arrival"]
+    """The last three are a fleet's. The last two go away when the calls arrive, and are put in order."""
     dropped: int = 0
     """Exchanges known to be lost. Zero when the number is unknown."""
 

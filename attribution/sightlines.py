@@ -282,6 +282,9 @@ def _of_gaps(recording: Recording) -> Iterator[BlindSpot]:
         "overflow": ("the recorder fell behind", "Put the database on a faster disk, or give memtap more CPU."),
         "unclean_stop": ("memtap or its recorder was killed", "Stop it with SIGTERM, and check for a lack of memory."),
         "write_failed": ("the journal could not be written", "Free some space, and check the file's permissions."),
+        "outbox_full": ("a sidecar's outbox was full", "Raise --outbox-size, and see why it could not ship."),
+        "silent_sidecar": ("a sidecar has not shipped what it saw", "See `memtap fleet list`."),
+        "late_arrival": ("calls arrived late", "A worker puts them in order, and so does `memtap status --wait`."),
     }
     for reason, count in Counter(gap.reason for gap in recording.graph.gaps()).items():
         why, fix = fixes[reason]

@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from contextlib import suppress
 from typing import NamedTuple
 
 import click
 import msgspec
 
+from ..address import Address
 from ..attribution.sightlines import read_notices
+from ..errors import StoreDownError
 from ..model import END_OF_TIME, Kind, Micros, Value, now
 from ..store import Journal, Recording
 from ..text import counted
@@ -47,23 +49,28 @@ class Summary(Value, frozen=True, omit_defaults=False):
     """The calls that each change of the patch altered."""
 
 
-def mark(db: Path) -> Mark:
-    with Journal.open(db) as journal:
-        return Mark(journal.last_seq(), now())
+def mark(db: Address) -> Mark | None:
+    """None while a shared store is down."""
+    with suppress(StoreDownError), Journal.open(db) as journal:
+        return Mark(journal.last_seq(), journal.fleet.now() if journal.fleet else now())
+    return None
 
 
-def report(db: Path, start: Mark, *, as_json: bool, patch: PatchFile | None = None) -> None:
+def report(db: Address, start: Mark, *, as_json: bool, patch: PatchFile | None = None) -> None:
     with open_recording(db) as recording:
         summary = _summarise(recording, db, start, patch)
+        runs = recording.journal.runs() if recording.journal.fleet else []
     lines = (
         [json.dumps(msgspec.to_builtins(summary))]
         if as_json
         else [f"memtap: {line}" for line in _lines(summary, patch)]
     )
+    if not as_json and sum((stopped_at or END_OF_TIME) > start.at for _, stopped_at, _ in runs) > 1:
+        lines.append("memtap: Other sidecars were recording there too, and these counts include their calls.")
     tell("\n".join(lines))
 
 
-def _summarise(recording: Recording, db: Path, start: Mark, patch: PatchFile | None) -> Summary:
+def _summarise(recording: Recording, db: Address, start: Mark, patch: PatchFile | None) -> Summary:
     journal, graph = recording.journal, recording.graph
     notices = read_notices(journal, start.seq)
     watched = [body for target, body in notices if target == "/patched"]
@@ -72,7 +79,7 @@ def _summarise(recording: Recording, db: Path, start: Mark, patch: PatchFile | N
     shape = patch and patch.shape()
     touched = journal.count_by_change(shape["digest"], start.seq) if shape else dict[str, int]()
     return Summary(
-        db=click.format_filename(db),
+        db=click.format_filename(str(db)),
         calls=journal.count_by_route(start.seq),
         operations=graph.operations.count_by_kind(start.at),
         unrecognised=len(graph.unread(start.at, END_OF_TIME, _MOST_UNREAD)),

@@ -9,11 +9,11 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from ..address import Address
 from ..demo.stories import STORIES, Story
 from ..errors import InputError, ServeError
 from ..model import Feedback, Value, Verdict, now
@@ -111,7 +111,7 @@ def _exiting_on_sigterm() -> Generator[None]:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _explain(db: Path, answers: list[str]) -> list[Case]:
+def _explain(db: Address, answers: list[str]) -> list[Case]:
     from ..attribution import explain, find_answer
     from .session import open_recording
 
@@ -127,7 +127,7 @@ def _explain(db: Path, answers: list[str]) -> list[Case]:
         return [Case(story, answer, verdict(story)) for story, answer in zip(STORIES, answers, strict=True)]
 
 
-def _print_document(model: Model, db: Path, cases: list[Case]) -> None:
+def _print_document(model: Model, db: Address, cases: list[Case]) -> None:
     from ..attribution.shapes import verdict_shape
 
     def shape(case: Case) -> dict[str, object]:
@@ -145,7 +145,7 @@ def _say(text: str = "", style: str = "", *, wrap: bool = True) -> None:
     console.print(safe(text, style), soft_wrap=not wrap)
 
 
-def _print_opening(model: Model, wanted: Path, db: Path) -> None:
+def _print_opening(model: Model, wanted: Address, db: Address) -> None:
     _say("A finance assistant on mem0ai and Chroma talks to three users through memtap.", "bold")
     if model.endpoint is None:
         _say("Its model is a rule-based stand-in, not an LLM. Give --endpoint for a real one.")
@@ -169,7 +169,7 @@ def _print_case(case: Case) -> None:
     print_verdict(case.verdict)
 
 
-def _print_next_steps(db: Path, case: Case) -> None:
+def _print_next_steps(db: Address, case: Case) -> None:
     verdict = case.verdict
     commands = (
         ["beliefs", "--user", case.story.user],

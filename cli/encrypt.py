@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import click
 
+from ..address import Server
 from ..errors import InputError
 from ..store.cipher import Key
 from ..store.conversion import convert
@@ -21,6 +22,8 @@ def encrypt(settings: Settings, undo: bool, as_json: bool) -> None:
     The key is MEMTAP_ENCRYPTION_KEY, or the file that MEMTAP_ENCRYPTION_KEY_FILE names. To change it, give the
     present one as MEMTAP_OLD_ENCRYPTION_KEY. Stop the proxy first. If this is interrupted, run it again.
     """
+    if isinstance(settings.db, Server):
+        raise InputError("memtap encrypts only files. For PostgreSQL, encrypt the server's disks and its backups.")
     key = Key.named_by()
     if key is None:
         raise InputError(

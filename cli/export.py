@@ -15,6 +15,7 @@ from typing import BinaryIO
 import click
 from msgspec.structs import astuple
 
+from ..address import Address
 from ..attribution.lookup import find_moment, find_operation
 from ..errors import InputError
 from ..export.excerpt import Excerpt
@@ -22,6 +23,7 @@ from ..export.files import protect_recording, whole_file
 from ..export.formats import FORMATS, writer_of
 from ..model import SECOND, Scope
 from ..recorder.derive import derive_pending
+from ..recorder.fleet.admission import admit
 from ..recorder.redaction.queries import Queries
 from ..store import Recording
 from ..store.sweep import Selection
@@ -41,7 +43,7 @@ _BATCH_SIZE = 512
 class _Wanted:
     """The selection, as it was typed."""
 
-    db: Path
+    db: Address
     op: str | None
     scope: Scope
     since: str | None
@@ -166,7 +168,7 @@ def _audit(settings: Settings, output: str | None, **asked: str | None) -> dict[
 
 
 @contextmanager
-def _destination(db: Path, output: str | None) -> Generator[BinaryIO]:
+def _destination(db: Address, output: str | None) -> Generator[BinaryIO]:
     destination = nullcontext(sys.stdout.buffer) if output is None else whole_file(_outside(db, output))
     # Leaving by an exception takes the unfinished file away.
     with _on_signals(lambda: sys.exit(128 + signal.SIGTERM), signal.SIGTERM), destination as out:
@@ -200,6 +202,7 @@ def _follow(
     @contextmanager
     def opened() -> Generator[Recording]:
         with Recording.open(wanted.db) as recording:
+            admit(recording.journal)
             derive_pending(recording, give_way=True)
             yield recording
 
@@ -220,7 +223,7 @@ def _sent(to: str, accepted: int, rejected: int) -> dict[str, object]:
     return {"to": to, "spans": accepted, "rejected": rejected}
 
 
-def _outside(db: Path, name: str) -> Path:
+def _outside(db: Address, name: str) -> Path:
     path = Path(os.path.expanduser(name))
     protect_recording(path, db)
     return path

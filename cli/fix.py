@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..address import Address
 from ..errors import InputError
 from ..export.files import protect_recording
 from ..patches import Patch, mark_patch, read_patch, write_patch
@@ -100,7 +101,7 @@ def fix(
         raise click.exceptions.Exit(1)
 
 
-def _place_for_the_patch(file: Path, db: Path, *, named: bool) -> Path:
+def _place_for_the_patch(file: Path, db: Address, *, named: bool) -> Path:
     """Checked before anything is paid for."""
     protect_recording(file, db)
     if file.is_dir() or not os.access(file.absolute().parent, os.W_OK):
@@ -137,7 +138,7 @@ def _labelled(graph: Graph, batch: Batch) -> list[Labelled]:
 
 
 def _try(
-    repair: Repair, recording: Recording, db: Path, spending: Spending, options: _Options, patch: Patch | None
+    repair: Repair, recording: Recording, db: Address, spending: Spending, options: _Options, patch: Patch | None
 ) -> tuple[Outcome | None, dict[str, object]]:
     """No outcome in a dry run."""
     from ..attribution.fix import Attributed, Rules
@@ -151,7 +152,7 @@ def _try(
         if not spending.agree(cost, endpoints.answers):
             return None, account
         if options.fresh:
-            Replies(db).path.unlink(missing_ok=True)
+            Replies(db).clear()
         leads = Attributed(recording.graph, repair.tuning, proposer)
         with progress_bar("Calling the model", cost.calls) as scratch.calls.progress:
             if patch:
@@ -173,7 +174,7 @@ def _tell_of_other_calls(endpoints: Endpoints, proposer: Endpoint | None, *, rem
 
 
 @contextmanager
-def _connected(db: Path, spending: Spending, options: _Options) -> Generator[tuple[Endpoints, Endpoint | None]]:
+def _connected(db: Address, spending: Spending, options: _Options) -> Generator[tuple[Endpoints, Endpoint | None]]:
     from ..attribution.fix import Endpoints
     from ..attribution.transport import parse_url
 

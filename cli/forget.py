@@ -47,7 +47,8 @@ def forget(
             click.confirm("This cannot be undone. Go on?", abort=True, err=True)
 
     with Recording.open(settings.db) as recording:
-        let_the_journal_settle(recording)
+        if not recording.journal.fleet:  # There, forgetting does its own waiting.
+            let_the_journal_settle(recording)
         outcome = forgetting.forget(
             recording, users, unattributed=unattributed, dry_run=dry_run, agree=agree, stage=progress_bar
         )

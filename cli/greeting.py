@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import click
 
+from ..address import Server
 from ..proxy.interception import Interception
 from ..proxy.listeners import Listeners, port_of
 from ..proxy.routes import Route
@@ -47,9 +48,9 @@ def banner(settings: Settings, listeners: Listeners, interception: Interception 
     width = max(len(local) for local, _ in rows)
     return "\n".join(
         [
-            f"memtap is listening on {url} and recording to {click.format_filename(settings.db)}"
+            f"memtap is listening on {url} and recording to {click.format_filename(str(settings.db))}"
             + (", encrypted" if encrypted else ""),
-            *describe(policy_of(settings)),
+            *_policy(settings),
             "",
             *(f"  {local:<{width}}  ->  {upstream}" for local, upstream in rows),
             "",
@@ -62,6 +63,14 @@ def banner(settings: Settings, listeners: Listeners, interception: Interception 
             f"Health: {listeners.url(listeners.ui)}/healthz, and /metrics. Press Ctrl-C to stop.",
         ]
     )
+
+
+def _policy(settings: Settings) -> list[str]:
+    policy = policy_of(settings)
+    if not isinstance(settings.db, Server):
+        return describe(policy)
+    shipping = f"Calls go there by way of {click.format_filename(settings.outbox)}. `memtap worker` derives the graph."
+    return [shipping, *describe(policy, removing=False)]
 
 
 def _intercepting(interception: Interception) -> list[str]:

@@ -7,6 +7,7 @@ import errno
 import os
 import sys
 from importlib import import_module
+from keyword import iskeyword
 
 import click
 
@@ -19,6 +20,7 @@ _COMMANDS = {
     "run": "run",
     "serve": "serve",
     "ui": "ui",
+    "worker": "worker",
     "explain": "explain",
     "report": "report",
     "check": "check",
@@ -40,6 +42,8 @@ _COMMANDS = {
     "mapping": "mapping",
     "token": "token",
     "forget": "forget",
+    "fleet": "fleet",
+    "import": "importing",
 }
 """Each command's module, in the order of the help page."""
 _PIPE_CLOSED = 141
@@ -56,7 +60,9 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         module = _COMMANDS.get(cmd_name)
-        return getattr(import_module(f".{module}", __package__), cmd_name) if module else None
+        return (
+            getattr(import_module(f".{module}", __package__), cmd_name + "_" * iskeyword(cmd_name)) if module else None
+        )
 
     def invoke(self, ctx: click.Context) -> object:
         try:

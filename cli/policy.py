@@ -38,19 +38,20 @@ def policy_of(settings: Settings) -> Policy:
         preset,
         redaction=redaction if redaction != Redaction() else None,
         retention=replace(preset.retention, **given(*Retention.__struct_fields__)),
-        **given("kinds", "check_every"),
+        outbox=str(settings.outbox.absolute()),
+        **given("kinds", "check_every", "outbox_size", "retire_after"),
     )
 
 
-def describe(policy: Policy) -> list[str]:
-    """A sentence for each way in which less than everything is kept."""
-    kept, redaction = policy.retention, policy.redaction
+def describe(policy: Policy, *, recording: bool = True, removing: bool = True) -> list[str]:
+    """A sentence for each way in which less than everything is kept, by a process that does these two jobs."""
+    kept, redaction = policy.retention if removing else Retention(), recording and policy.redaction
     limits = [f"older than {spell_age(kept.max_age)}"] * bool(kept.max_age)
     limits += [f"beyond {kept.max_size / 1e6:g} MB"] * bool(kept.max_size)
     sentences: list[str] = []
     if redaction:
         sentences.append(f"Redacting {', '.join([*redaction.detectors, *redaction.patterns])}.")
-    if policy.kinds:
+    if recording and policy.kinds:
         sentences.append(f"Recording only {', '.join(policy.kinds)}.")
     if kept.sample < 1:
         sentences.append(f"Keeping {kept.sample * 100:g}% of users.")
@@ -73,3 +74,9 @@ def retention_options(command: Command) -> Command:
     ):
         command = click.option(flag, metavar=metavar, help=text)(command)
     return command
+
+
+check_option = click.option("--check-every", metavar="AGE", help="Run `check` this often, and log its findings.")
+outbox_option = click.option(
+    "--outbox", metavar="FOLDER", help=f"Where calls wait for PostgreSQL.  [default: ./{Settings.outbox}]"
+)

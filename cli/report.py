@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import click
 
 from .. import __version__
+from ..address import Address, Server, typed
 from ..attribution.report.diagnosis import Row, Source, diagnose
 from ..errors import InputError
 from ..export.files import protect_recording, whole_file
@@ -23,7 +25,7 @@ from .verdicts import Batch, Cases, explain_cases, gather_cases, judge_usage, op
 
 
 class _Subject(NamedTuple):
-    db: Path
+    db: Address
     recording: Recording
     cases: Cases
 
@@ -49,7 +51,7 @@ def report(
     verdicts are counted apart, and blame nothing.
     """
     named = [(settings.db, cases), *(_compared(each, cases) for each in compare)]
-    if len({os.path.realpath(db) for db, _ in named}) < len(named):
+    if len({db if isinstance(db, Server) else os.path.realpath(db) for db, _ in named}) < len(named):
         raise InputError("A recording is named twice. Check --db and --compare.")
     page = None if html is None else _page_path(html, named)
     with ExitStack() as stack:
@@ -89,15 +91,17 @@ def report(
         raise click.exceptions.Exit(2)
 
 
-def _compared(given: str, cases: str | None) -> tuple[Path, str | None]:
-    """A file's own name may hold an equals sign."""
-    db, _, own = (given, "", "") if os.path.isfile(os.path.expanduser(given)) else given.partition("=")
+def _compared(given: str, cases: str | None) -> tuple[Address, str | None]:
+    """A file's own name may hold an equals sign, and so may each option of a URL."""
+    url = re.match(r"\w+://[^?]*?(?:\?[^=&]*=[^=&]*(?:&[^=&]*=[^=&]*)*)?(?==[^@]*$|$)", given)
+    length = url.end() if url else len(given) if os.path.isfile(os.path.expanduser(given)) else given.find("=")
+    db, own = (given, "") if length < 0 else (given[:length], given[length + 1 :])
     if not db.strip():
         raise InputError("--compare needs a recording, as in --compare other.db or --compare other.db=cases.csv.")
-    return Path(os.path.expanduser(db)), own or cases
+    return typed(db), own or cases
 
 
-def _page_path(name: str, named: Sequence[tuple[Path, str | None]]) -> Path:
+def _page_path(name: str, named: Sequence[tuple[Address, str | None]]) -> Path:
     if name.strip() in ("", "-", "/dev/stdout"):
         raise InputError("--html needs a file's name, such as report.html.")
     path = Path(os.path.expanduser(name))
@@ -108,7 +112,7 @@ def _page_path(name: str, named: Sequence[tuple[Path, str | None]]) -> Path:
     return path
 
 
-def _open(named: Sequence[tuple[Path, str | None]], stack: ExitStack) -> list[_Subject]:
+def _open(named: Sequence[tuple[Address, str | None]], stack: ExitStack) -> list[_Subject]:
     """A file is read once, since it may be a pipe."""
     subjects: list[_Subject] = []
     for db, file in named:

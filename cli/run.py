@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..address import Server
 from ..errors import MemtapError
 from ..proxy import hook
 from ..proxy.hook.patching import SEARCHES_VARIABLE
@@ -50,6 +51,8 @@ def run(command: Sequence[str], intercept: bool, no_hook: bool, as_json: bool, *
 
     settings = load_settings(flags["db"], flags["config"]).override(routes=flags["routes"], patch=flags["patch"])
     settings.hand_down()
+    if flags["db"] and isinstance(settings.db, Server):
+        flags["db"] = str(settings.db)  # Without its password.
     patch = patching.load(settings)
     intercept = intercept or bool(flags["intercept_hosts"] or flags["intercept_bind"])
     if intercept and flags["intercept_port"] is None and settings.intercept_port is None:
@@ -87,7 +90,8 @@ def run(command: Sequence[str], intercept: bool, no_hook: bool, as_json: bool, *
     # Nothing that goes wrong with the summary may change the command's status.
     with suppress(KeyboardInterrupt, OSError):
         try:
-            closing.report(settings.db, start, as_json=as_json, patch=patch)
+            if start:
+                closing.report(settings.db, start, as_json=as_json, patch=patch)
         except MemtapError as error:
             _say(str(error))
     raise click.exceptions.Exit(status)

@@ -5,20 +5,23 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
-from ..errors import InputError
+from ..address import Server
+from ..errors import InputError, StoreDownError
 from ..proxy.routes import REPORTS_KEY_VARIABLE, Route
-from .policy import policy_of, retention_options
+from .policy import check_option, outbox_option, policy_of, retention_options
 from .redaction import redaction_options
 from .service import Service, announce
 from .settings import Settings, with_settings
 
 if TYPE_CHECKING:
     from ..proxy.listeners import Listeners
+    from ..recorder.policy import Policy
 
 
 @click.command(cls=Service)
@@ -56,7 +59,9 @@ if TYPE_CHECKING:
 @redaction_options
 @retention_options
 @click.option("--kinds", metavar="KINDS", help="Record only these kinds of operation, separated by commas.")
-@click.option("--check-every", metavar="AGE", help="Run `check` this often, and log its findings.")
+@check_option
+@outbox_option
+@click.option("--outbox-size", metavar="SIZE", help="The most that may wait there.  [default: 1GB]")
 @click.option("--json", "as_json", is_flag=True, help="Print the addresses as one line of JSON when ready.")
 @with_settings
 def serve(settings: Settings, as_json: bool, **flags: object) -> None:
@@ -72,7 +77,6 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     from ..recorder.keeper import keeping
     from ..recorder.processes import command, log_to_stderr
     from ..recorder.redaction import schemes
-    from ..store import Recording
     from ..store.keys import read_secret
     from ..web import options
     from . import patching
@@ -101,14 +105,11 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
     ) as listeners:
         password = listeners.intercept and read_secret("MEMTAP_INTERCEPT_PASSWORD")
         interception = prepare(listeners, settings.routes, settings.intercept_hosts, os.environ, password)
-        # Opened here first, so that a bad database is one message and not a recorder that fails to start.
-        with Recording.open(settings.db, create=True) as recording:
-            encrypted = recording.journal.encrypted
-            mixed = schemes.declare(recording.journal, policy.redaction)
+        encrypted, warnings = _open_first(settings, policy)
         log_to_stderr()
         _warn_of_shared_passwords(settings.routes, listeners)
-        if mixed:
-            logging.getLogger("memtap").warning("%s", mixed)
+        for warning in warnings:
+            logging.getLogger("memtap").warning("%s", warning)
         if patch:
             patching.announce(patch)
         greeting = (
@@ -134,6 +135,30 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
                 ui,
                 patch and patch.patcher(),
             )
+
+
+def _open_first(settings: Settings, policy: Policy) -> tuple[bool, list[str]]:
+    """So that a bad database is one message, and not a recorder that fails to start. A store that is down is not bad.
+
+    Returns whether it is encrypted, and warnings.
+    """
+    from ..recorder.redaction.schemes import declare
+    from ..store import Recording, cipher, outbox
+
+    warnings, is_encrypted, is_kept = list[str | None](), False, False
+    with suppress(StoreDownError), Recording.open(settings.db, create=True) as recording:
+        journal = recording.journal
+        warnings.append(declare(journal, policy.redaction))
+        is_encrypted, is_kept = journal.encrypted, not journal.fleet or journal.fleet.is_held("pruning")
+    if isinstance(settings.db, Server):
+        outbox.make_folder(settings.outbox)
+        if policy.retention.removes and not is_kept:
+            warnings.append(
+                "On PostgreSQL only a worker removes calls. Give `memtap worker` these limits or this mode."
+            )
+        if cipher.Key.named_by():
+            warnings.append("The encryption key covers only the outbox. PostgreSQL's disks are yours to encrypt.")
+    return is_encrypted, list(filter(None, warnings))
 
 
 def _warn_of_shared_passwords(routes: Sequence[Route], listeners: Listeners) -> None:

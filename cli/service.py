@@ -1,4 +1,4 @@
-"""What `serve` and `ui` share as commands that stay running: a log that may be JSON from its first line."""
+"""What `serve`, `ui` and `worker` share as commands that stay running: a log that may be JSON from its first line."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ def announce(
 
     if logs_json():
         url = partial(url_of, secure=settings.tls_cert is not None)
-        fields: dict[str, object] = {"version": __version__, "db": settings.db, "ui_url": url(ui)}
+        fields: dict[str, object] = {"version": __version__, "db": str(settings.db), "ui_url": url(ui)}
         if relay:
             routes = {route.name: route.upstream for route in settings.routes}
             fields |= {"url": url(relay), "routes": routes, "mode": settings.mode, "redact": settings.redact}

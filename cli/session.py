@@ -5,11 +5,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
-from pathlib import Path
 
 import click
 
+from ..address import Address, Server
+from ..errors import InputError
 from ..recorder.derive import catch_up
+from ..recorder.fleet.admission import settle
 from ..store import Recording
 
 _PATIENCE_SECONDS = 3.0
@@ -18,9 +20,10 @@ _WORTH_A_BAR = 300
 
 
 @contextmanager
-def open_recording(path: Path) -> Generator[Recording]:
+def open_recording(path: Address) -> Generator[Recording]:
     """Caught up with the journal, and then still: the query sees one state while traffic goes on."""
     with Recording.open(path) as recording:
+        settle(recording.journal)
         if pending := recording.pending():
             with progress_bar("Deriving", pending, shown=pending >= _WORTH_A_BAR) as advance:
                 caught_up = catch_up(recording, patience=_PATIENCE_SECONDS, progress=advance)
@@ -46,3 +49,11 @@ def progress_bar(label: str, total: int | None, *, shown: bool = True) -> Genera
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
         task = progress.add_task(label, total=total)
         yield lambda done: progress.advance(task, done)
+
+
+def shared_store(db: Address, command: str) -> Server:
+    if not isinstance(db, Server):
+        raise InputError(
+            f"`memtap {command}` needs PostgreSQL, and {db} is a file. Give --db postgresql://HOST/DATABASE."
+        )
+    return db

@@ -15,8 +15,9 @@ from typing import Any, TypeVar, cast, get_args
 
 import click
 
+from ..address import Address, password_variable, typed
 from ..errors import InputError
-from ..model import Kind, Micros
+from ..model import SECOND, Kind, Micros
 from ..proxy.hosts import Host, parse_host
 from ..proxy.routes import DEFAULT_ROUTES, MAX_PORT, Route, merge_routes, parse_route
 from ..recorder.policy import Kept
@@ -34,7 +35,7 @@ _SAFEGUARDS = (
 
 @dataclass(frozen=True)
 class Settings:
-    db: Path = Path("memtap.db")
+    db: Address = Path("memtap.db")
     host: str = "127.0.0.1"
     port: int = 8877
     ui_port: int = 8878
@@ -75,6 +76,11 @@ class Settings:
     kinds: tuple[Kind, ...] | None = None
     check_every: Micros | None = None
 
+    # A fleet
+    outbox: Path = Path("memtap.outbox")
+    outbox_size: int = 10**9
+    retire_after: Micros = 900 * SECOND
+
     def override(self, **flags: object) -> Settings:
         """These settings with a command's flags applied. A flag that was not given is None or empty."""
         settings = self
@@ -88,6 +94,9 @@ class Settings:
         """The store and the log read these from the environment, in this process and in those that it starts."""
         if self.log_format != Settings.log_format or "MEMTAP_LOG_FORMAT" in os.environ:
             os.environ["MEMTAP_LOG_FORMAT"] = self.log_format
+        if password := password_variable(self.db):
+            os.environ.update(password)
+            os.environ.pop("MEMTAP_DB_PASSWORD_FILE", None)
         for key in ("redaction_key_file", "encryption_key_file"):
             variable = f"MEMTAP_{key.upper()}"
             # A key in a variable wins over a file that the config file names, as any variable does.
@@ -104,7 +113,9 @@ def with_settings(command: Callable[..., Result]) -> Callable[..., Result]:
         settings.hand_down()
         return command(*args, settings=settings, **kwargs)
 
-    db = click.option("--db", metavar="PATH", help="The database.  [default: MEMTAP_DB, or ./memtap.db]")
+    db = click.option(
+        "--db", metavar="PATH", help="A file, or a postgresql:// URL.  [default: MEMTAP_DB, or ./memtap.db]"
+    )
     config = click.option("--config", metavar="FILE", help="A TOML file of settings.  [default: MEMTAP_CONFIG]")
     return db(config(wrapper))
 
@@ -166,7 +177,7 @@ def _from_file(path: Path) -> Settings:
         if seen.setdefault(key, written) != written:
             raise InputError(f"{path}: {seen[key]!r} and {written!r} are the same setting. Keep one of them.")
         settings = _assign(settings, key, value, f"{path}, key {written!r}")
-    beside = {key: path.parent / getattr(settings, key) for key in seen if _READERS[key] is _path}
+    beside = {key: path.parent / given for key in seen if isinstance(given := getattr(settings, key), Path)}
     return replace(settings, **beside)
 
 
@@ -281,7 +292,7 @@ def _some_of(*names: str, empty: str) -> Callable[[object], tuple[str, ...]]:
 
 
 _READERS: dict[str, Callable[[object], Any]] = {
-    "db": _path,
+    "db": lambda value: typed(_text(value)),
     "host": _text,
     "port": _port,
     "ui_port": _port,
@@ -315,4 +326,8 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "sample": quantities.share,
     "kinds": _some_of(*get_args(Kind), empty="all"),
     "check_every": quantities.age,
+    # A fleet
+    "outbox": _path,
+    "outbox_size": quantities.size,
+    "retire_after": quantities.age,
 }

@@ -8,11 +8,11 @@ import sys
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..address import Address
 from ..errors import InputError
 from ..store import Replies
 from ..text import counted
@@ -68,7 +68,7 @@ class Spending:
     price_out: float | None = None
 
     @contextmanager
-    def connect(self, recording: Path, purpose: str, key_variable: str | None = None) -> Generator[Endpoint]:
+    def connect(self, recording: Address, purpose: str, key_variable: str | None = None) -> Generator[Endpoint]:
         """Nothing is sent yet. At the end, however that comes, what was spent is told."""
         from ..attribution.replay.endpoint import KEY_VARIABLE, Endpoint
         from ..recorder.redaction.replies import reply_filter

@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..address import Address, local_file
 from ..errors import InputError
+from ..store.database import exists
 from ..text import counted
 from .output import json_option, print_json, tell
 from .session import open_recording, progress_bar
@@ -111,7 +113,7 @@ def stress(
     plan, least = _plan(**flags), _share(fail_under)
     _check_outputs(settings.db, _inputs(plan, flags["data"]), html, cases_out)
     ledger = Ledger(settings.db)
-    is_shared = ledger.db.exists() and not ledger.is_begun
+    is_shared = exists(ledger.db) and not ledger.is_begun
     restarted = [system.name for system in plan.systems] if restart else []
     if restart:
         ledger.forget(restarted)
@@ -271,21 +273,22 @@ def _inputs(plan: Plan, data: Sequence[Path]) -> list[Path]:
     return [*files, *filter(None, (system.file() for system in plan.systems))]
 
 
-def _check_outputs(db: Path, inputs: Sequence[Path], *outputs: Path | None) -> None:
+def _check_outputs(db: Address, inputs: Sequence[Path], *outputs: Path | None) -> None:
     """Now, and not after an hour's run."""
     from ..export.files import protect_recording
 
-    if db.is_dir():
+    folder = local_file(db, "stress")
+    if isinstance(db, Path) and db.is_dir():
         raise InputError(f"{db} is a folder. Give --db the path of a file.")
     taken = {path.resolve() for path in inputs}
-    for path in (db, *filter(None, outputs)):
+    for path in (db if isinstance(db, Path) else folder, *filter(None, outputs)):
         if not path.parent.is_dir():
             raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist. Create it first.")
     for path in filter(None, outputs):
         if str(path) == "-":
             raise InputError("--html and --cases-out need a file's name. For standard output, use --json.")
         protect_recording(path, db)
-        if path.resolve() in taken or Path(f"{db}.stress").resolve() in path.resolve().parents:
+        if path.resolve() in taken or folder.resolve() in path.resolve().parents:
             raise InputError(f"{path} is another file of this run. Choose another name.")
         taken.add(path.resolve())
 

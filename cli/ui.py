@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ..errors import StoreDownError
 from .service import Service, announce
 from .settings import Settings, with_settings
 
@@ -50,7 +51,7 @@ def ui(settings: Settings, as_json: bool, **flags: object) -> None:
         if as_json:
             greeting = json.dumps({"ui_url": url, "ui_port": port_of(listener), "db": str(settings.db)})
         else:
-            greeting = f"The UI for {click.format_filename(settings.db)} is at {url}. Press Ctrl-C to stop."
+            greeting = f"The UI for {click.format_filename(str(settings.db))} is at {url}. Press Ctrl-C to stop."
         serve_ui(settings, listener, partial(announce, greeting, as_json, settings, ui=listener))
 
 
@@ -71,7 +72,8 @@ def guarded_options(settings: Settings, listener: socket.socket) -> Options:
     is_exposed, tls = not is_on_loopback(listener), settings.tls_cert is not None
     # A reverse proxy or a service mesh on this machine makes every visitor look local.
     needs_token = {"auto": is_exposed, "always": True, "remote": False}[settings.require_token]
-    with Journal.open(settings.db) as journal:
+    has_tokens = True  # While the store is down, nobody is let in anyway.
+    with suppress(StoreDownError), Journal.open(settings.db) as journal:
         has_tokens = environment_token() is not None or any(t.state == "active" for t in journal.access.tokens())
     if needs_token and not has_tokens:
         log.warning(

@@ -16,9 +16,10 @@ from typing import TypeVar
 import httpx
 import msgspec
 
+from ..address import Address, Server
 from ..errors import ServeError
 from ..model import Value
-from ..store.keys import encryption_variables
+from ..store.keys import encryption_variables, read_secret
 from .loopback import HOST
 
 Shape = TypeVar("Shape")
@@ -125,12 +126,14 @@ class _Listening(Value, frozen=True):
 
 
 @contextmanager
-def memtap_proxy(db: Path, routes: Mapping[str, str], folder: Path) -> Generator[str]:
+def memtap_proxy(db: Address, routes: Mapping[str, str], folder: Path) -> Generator[str]:
     """A real `memtap serve`. Yields its URL; afterwards, all that it relayed is in the journal."""
     arguments = [_MEMTAP, "serve", "--json", f"--db={db.absolute()}", f"--host={HOST}", "--port=0", "--ui-port=0"]
     # The agent is stopped first, so nobody is waiting for a call that is still open.
     arguments += ["--grace=0.5", *(f"--route={name}={url}" for name, url in routes.items())]
-    with _running("The proxy", arguments, folder, encryption_variables(), talks=True) as child:
+    password = isinstance(db, Server) and (db.password or read_secret("MEMTAP_DB_PASSWORD"))
+    secrets = encryption_variables() | ({"MEMTAP_DB_PASSWORD": password} if password else {})
+    with _running("The proxy", arguments, folder, secrets, talks=True) as child:
         yield child.receive(_Listening).url
 
 

@@ -6,11 +6,13 @@ import itertools
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from ..address import Address, Server
 from ..errors import InputError
+from ..store.database import exists
 from . import stand_in
 from .loopback import serving
 from .openai_server import OpenAIServer
@@ -38,8 +40,12 @@ def require_clients() -> None:
         )
 
 
-def unused_path(wanted: Path) -> Path:
+def unused_path(wanted: Address) -> Address:
     """`wanted`, or a name beside it if that is taken: the demo never writes to an existing recording."""
+    endings = itertools.chain(["demo"], (f"demo-{n}" for n in itertools.count(2)))
+    if isinstance(wanted, Server):
+        schemas = (replace(wanted, name=f"{wanted.name[:36]}_{ending.replace('-', '_')}") for ending in endings)
+        return next(each for each in itertools.chain([wanted], schemas) if not exists(each))
     if wanted.is_dir():
         raise InputError(f"{wanted} is a folder. Give --db the path of a file to create.")
     if not wanted.parent.is_dir():
@@ -49,12 +55,11 @@ def unused_path(wanted: Path) -> Path:
     def is_free(path: Path) -> bool:
         return not any(name == path.name or name.startswith((f"{path.name}-", f"{path.name}.")) for name in present)
 
-    endings = itertools.chain(["demo"], (f"demo-{n}" for n in itertools.count(2)))
     others = (wanted.with_name(f"{wanted.stem}-{ending}.db") for ending in endings)
     return next(filter(is_free, itertools.chain([wanted], others)))
 
 
-def play(stories: Sequence[Story], model: Model, db: Path) -> list[str]:
+def play(stories: Sequence[Story], model: Model, db: Address) -> list[str]:
     """Records the stories into `db`, and returns the agent's answer to each one's question."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="memtap-demo-")))

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from ..address import Address
 from ..errors import InputError
 from ..files import SQLITE_HEADER, looks_encrypted, replacing
 
@@ -30,11 +31,12 @@ def whole_file(path: Path) -> Generator[BinaryIO]:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
 
 
-def protect_recording(path: Path, db: Path) -> None:
+def protect_recording(path: Path, db: Address) -> None:
     """Raises if the path is one of the recording's files, be it one that is not there yet, or is any database."""
     target = os.path.realpath(path)
     # SQLite names its side files after the link's target, and memtap after the link.
-    for journal in (os.path.realpath(db), os.path.join(os.path.realpath(db.parent), db.name)):
+    names = (os.path.realpath(db), os.path.join(os.path.realpath(db.parent), db.name)) if isinstance(db, Path) else ()
+    for journal in names:
         if re.fullmatch(re.escape(journal) + _BESIDE_A_JOURNAL, target, re.IGNORECASE):
             raise InputError(f"{path} is one of the recording's own files. Choose another name.")
     if _is_database(target):

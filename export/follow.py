@@ -21,7 +21,8 @@ import msgspec
 from msgspec.structs import replace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from ..errors import InputError, StoreBusyError
+from ..address import Address, local_file
+from ..errors import InputError, StoreBusyError, StoreDownError
 from ..model import SECOND, Micros, Scope, Value, now
 from ..store import Head, Recording
 from ..store.sweep import Selection
@@ -50,10 +51,10 @@ class Checkpoint(Value, frozen=True):
     """Those up to it that still wait for their group."""
 
 
-def default_checkpoint(db: Path, sender: Sender, scope: Scope) -> Path:
+def default_checkpoint(db: Address, sender: Sender, scope: Scope) -> Path:
     """One for each destination and selection. Headers and keys do not count, since nothing may be stored of them."""
     purpose = msgspec.json.encode([str(sender.endpoint), sender.resource["openinference.project.name"], scope])
-    return Path(f"{db}.follow-{hashlib.sha256(purpose).hexdigest()[:8]}")
+    return local_file(db, f"follow-{hashlib.sha256(purpose).hexdigest()[:8]}")
 
 
 class Follower:
@@ -71,7 +72,7 @@ class Follower:
         while True:
             try:
                 busy = self.step(opened)
-            except StoreBusyError:
+            except (StoreBusyError, StoreDownError):
                 busy = False
             pause(0 if busy else _POLL_SECONDS)
 

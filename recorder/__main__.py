@@ -1,4 +1,4 @@
-"""`python -m memtap.recorder record|derive|keep|backlog|findings DB`, as started by `memtap serve`."""
+"""`python -m memtap.recorder record|derive|keep|backlog|findings DB`, as started by `memtap serve` and `worker`."""
 
 from __future__ import annotations
 
@@ -7,22 +7,22 @@ import logging
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
+from ..address import Address, locate
 from ..errors import MemtapError, StoreError
-from ..model import Exchange, Gap, now
-from ..store import Journal, Recording, spelled
+from ..model import Exchange, Gap, Kind, now
+from ..store import spelled
 from . import gauges
-from .deriver import Deriver, derive_while_recording
+from .briefing import Briefing
+from .deriver import derive_while_recording
+from .destinations import Destination, destination
 from .intake import Intake
 from .journalling import Scribe, when_unlocked
 from .keeper import keep_while_recording
-from .policy import inherited_policy
-from .processes import command, log_to_stderr
+from .policy import Redaction, inherited_policy
+from .processes import log_to_stderr
 from .redaction.pseudonyms import Key
-from .redaction.schemes import declare
 from .signs import compile_signs
 
 log = logging.getLogger("memtap")
@@ -31,33 +31,33 @@ MAX_BATCH_CPU_SECONDS = 30
 """Far above what the largest call takes. Past it the recorder dies, and the relay finds the call at fault."""
 
 
-def record(db: Path) -> None:
-    with ExitStack() as run:
-        _journal_all(Intake(sys.stdin.fileno(), sys.stdout.fileno()), db, run)
+def record(db: Address) -> None:
+    policy, intake = inherited_policy(), Intake(sys.stdin.fileno(), sys.stdout.fileno())
+    # What is slow to load comes first: once a sidecar has enlisted, the fleet waits for it.
+    compile_signs()
+    spelled.load_reader()
+    if policy.redaction and "names" in policy.redaction.detectors:
+        from .redaction.names import analyzer
+
+        analyzer()
+    with destination(db, policy) as journal:
+        briefing = Briefing(db, policy)
+        scribe = Scribe(journal, policy.redaction and _redacting(policy.redaction, briefing))
+        if policy.kinds:
+            scribe.narrowed = _narrowing(policy.kinds, briefing)
+        gc.freeze()
+        _journal_all(intake, scribe, journal)
 
 
-def _begin(db: Path, run: ExitStack) -> tuple[Journal, Deriver]:
-    """Closing `run` ends both."""
-    deriver = Deriver(command("derive", db))
-    run.callback(deriver.stop)
-    journal = run.enter_context(when_unlocked(lambda: Journal.open(db, create=True)))
-    when_unlocked(lambda: declare(journal, inherited_policy().redaction))
-    when_unlocked(lambda: run.enter_context(journal.recording_run(inherited_policy().kinds)))
-    deriver.keep_running()
-    return journal, deriver
-
-
-def _redacting(db: Path) -> Callable[[Exchange], Exchange] | None:
-    if (redaction := inherited_policy().redaction) is None:
-        return None
-    from .redaction.names import analyzer
+def _redacting(redaction: Redaction, briefing: Briefing) -> Callable[[Exchange], Exchange]:
     from .redaction.redactor import Redactor
 
-    if "names" in redaction.detectors:
-        analyzer()
-    redactor = Redactor(redaction, Key.required(), _earlier_pseudonyms(db))
+    redactor = Redactor(redaction, Key.required(), known := briefing.pseudonyms)
 
     def redact(exchange: Exchange) -> Exchange:
+        nonlocal known
+        if known is not briefing.pseudonyms:
+            redactor.recognise(known := briefing.pseudonyms)
         # Finding names is slow enough for a batch of ordinary calls to pass the limit, so each gets its own.
         signal.setitimer(signal.ITIMER_PROF, MAX_BATCH_CPU_SECONDS)
         return redactor.exchange(exchange)
@@ -65,44 +65,30 @@ def _redacting(db: Path) -> Callable[[Exchange], Exchange] | None:
     return redact
 
 
-def _earlier_pseudonyms(db: Path) -> set[str]:
-    from .redaction.earlier import pseudonyms_in
+def _narrowing(kinds: tuple[Kind, ...], briefing: Briefing) -> Callable[[Exchange], Exchange | None]:
+    from .narrowing import Narrower
 
-    def read() -> set[str]:
-        with Recording.open(db) as recording:
-            return pseudonyms_in(recording.graph)
+    narrower = Narrower(known := briefing.mappings, kinds)
 
-    try:
-        return when_unlocked(read)
-    except StoreError as error:
-        log.warning("%s Values that earlier runs redacted are known again only after their next cue.", error)
-        return set()
+    def narrowed(exchange: Exchange) -> Exchange | None:
+        nonlocal known, narrower
+        if known is not briefing.mappings:
+            narrower = Narrower(known := briefing.mappings, kinds)
+        return narrower.narrowed(exchange)
+
+    return narrowed
 
 
-def _journal_all(intake: Intake, db: Path, run: ExitStack) -> None:
-    journal, deriver = _begin(db, run)
-    compile_signs()
-    spelled.load_reader()
-    redact = _redacting(db)
-    gc.freeze()
-    scribe, started_at = Scribe(journal, redact), now()
-    if kinds := inherited_policy().kinds:
-        from .narrowing import Narrower
-
-        scribe.narrowed = Narrower(db, kinds).narrowed
-    for frames in intake.batches():
+def _journal_all(intake: Intake, scribe: Scribe, journal: Destination) -> None:
+    started_at = now()
+    for frames in intake.batches(journal.idle_seconds):
         # The signal's default action needs nothing of a process that is stuck, and waiting for a lock uses no CPU.
         signal.setitimer(signal.ITIMER_PROF, MAX_BATCH_CPU_SECONDS)
-        if frames and journal.has_moved():
-            log.warning("%s was deleted or moved, so recording starts again under that name.", db)
-            run.close()
-            journal, deriver = _begin(db, run)
-            scribe.journal = journal
-        scribe.write(frames)
-        intake.report_lost(scribe.take_lost())
-        deriver.keep_running()
         if frames:
-            deriver.nudge()
+            journal.begin_batch()
+        scribe.write(frames)
+        heard_up_to = (intake.heard_up_to() or started_at) if frames else None
+        intake.report_lost(scribe.take_lost() + journal.end_batch(heard_up_to))
     if not intake.said_goodbye:
         # The relay was killed. Its open calls went with it, and so did those that ended after the last to arrive.
         gap = Gap(intake.heard_up_to() or started_at, now(), "unclean_stop")
@@ -122,7 +108,7 @@ def main() -> None:
     roles = {"record": record, "derive": derive_while_recording, "keep": keep_while_recording}
     roles |= {name: partial(gauges.print_gauge, read) for name, read in readers.items()}
     try:
-        roles[role](Path(db))
+        roles[role](locate(db))
     except MemtapError as error:
         log.error("%s", error)
         sys.exit(2)

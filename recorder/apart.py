@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
+from ..address import Address
 from ..errors import StoreError
 from ..store import Recording
-from .processes import log_to_stderr
+from .processes import log_to_stderr, with_own_imports
 
 _HELD, _FAILED = 75, 74
 """Exit statuses: another process holds the graph; the files cannot be used."""
 
 
-def derive_apart(db: Path, patience: float | None) -> bool | None:
+def derive_apart(db: Address, patience: float | None) -> bool | None:
     """As `catch_up`. None if the process ended in any other way."""
     command = [sys.executable, "-P", "-m", __name__, str(db), *([] if patience is None else [str(patience)])]
-    # With this process's import path, it finds the same memtap and the same plug-ins.
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     try:
-        ended = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, env=environment)
+        ended = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, env=with_own_imports(db))
     except OSError:
         return None
     return {0: True, _HELD: False}.get(ended.returncode)

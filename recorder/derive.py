@@ -14,12 +14,16 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from ..errors import StoreBusyError, StoreError
 from ..model import Exchange
 from ..store import Graph, Recording
 from . import budget
 from .turns import FATAL_DEATHS, Onlooker, Turns
+
+if TYPE_CHECKING:
+    from .fleet.reading import Prepared
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +44,26 @@ def derive_pending(recording: Recording, *, give_way: bool = False) -> int:
     if graph.derived_up_to >= journal.last_seq():
         return 0
     _load_readers()
-    with Turns(journal.path) as turns:
+    with Turns(journal) as turns:
         if give_way and turns.is_query_waiting():
             return 0
         try:
-            return _derive_batch(graph, turns, lambda: journal.after(graph.derived_up_to))
+            return _derive_batch(graph, turns, _to_link(recording))
         except StoreBusyError:
             return 0
+
+
+def _to_link(recording: Recording) -> Iterator[tuple[int, Exchange | Prepared]]:
+    """It looks at the graph only when the first is asked for, which is under the write lock."""
+    if recording.journal.fleet:
+        from .fleet.reading import to_link
+
+        yield from to_link(recording)
+        return
+    seq = recording.graph.derived_up_to
+    while entry := recording.journal.after(seq):
+        yield entry
+        seq = entry[0]
 
 
 def derive_aside(
@@ -54,8 +71,8 @@ def derive_aside(
 ) -> None:
     """Derive these into a graph that no other process has."""
     _load_readers()
-    with Onlooker(recording.journal.path) as turns:
-        while done := _derive_batch(graph, turns, lambda: next(entries, None)):
+    with Onlooker(recording.journal) as turns:
+        while done := _derive_batch(graph, turns, entries):
             if progress:
                 progress(done)
 
@@ -68,11 +85,14 @@ def _load_readers() -> None:
     plugins()
 
 
-def _derive_batch(graph: Graph, turns: Turns, take: Callable[[], tuple[int, Exchange] | None]) -> int:
+def _derive_batch(graph: Graph, turns: Turns, entries: Iterator[tuple[int, Exchange | Prepared]]) -> int:
     from ..attribution.lineage.ingest import add_reading
     from .extensions import reader_for
 
-    def add(exchange: Exchange) -> None:
+    def add(exchange: Exchange | Prepared) -> None:
+        if not isinstance(exchange, Exchange):
+            add_reading(graph, exchange.reading, exchange.ended_at)
+            return
         reading = read(exchange)
         if reading is not None:
             add_reading(graph, reading, exchange.ended_at)
@@ -83,14 +103,16 @@ def _derive_batch(graph: Graph, turns: Turns, take: Callable[[], tuple[int, Exch
     with budget.enforced(), graph.writing(wait=0):
         turns.count_deaths()
         read, deadline = reader_for(graph), time.monotonic() + _BATCH_SECONDS
-        while (not done or time.monotonic() < deadline) and (entry := take()):
-            seq, exchange = entry
+        reached = None
+        for done, (seq, exchange) in enumerate(entries, 1):  # noqa: B007
             if problem := _attempt(graph, turns, exchange, add):
-                graph.add_unread(exchange, problem)
-            graph.advance(seq, exchange.id)
-            done += 1
-            if turns.is_fatal(exchange.id):
-                break  # Commit, so that the next death does not undo this step.
+                graph.add_unread(exchange if isinstance(exchange, Exchange) else exchange.id, problem)
+            reached = seq, exchange.id
+            # One that was given up on is committed at once, so that the next death does not undo this step.
+            if time.monotonic() >= deadline or turns.is_fatal(exchange.id):
+                break
+        if reached:
+            graph.advance(*reached, done)
     return done
 
 
@@ -99,6 +121,10 @@ def catch_up(recording: Recording, *, patience: float | None = None, progress: P
 
     Gives up, and returns False, after `patience` seconds in which the graph did not move.
     """
+    if recording.journal.fleet:
+        from .fleet.admission import admit_all
+
+        admit_all(recording.journal)
     graph, deaths = recording.graph, 0
     while not budget.is_enforceable() and (before := graph.derived_up_to) < recording.journal.last_seq():
         from .apart import derive_apart
@@ -118,7 +144,7 @@ def catch_up_here(recording: Recording, patience: float | None, progress: Progre
     target, reached, moved_at = recording.journal.last_seq(), recording.graph.derived_up_to, time.monotonic()
     if reached >= target:
         return True
-    with Turns(recording.journal.path) as turns:
+    with Turns(recording.journal) as turns:
         # An erasure may take away the very exchange that is waited for.
         while reached < min(target, recording.journal.last_seq()):
             turns.ask_for_turn()
@@ -135,20 +161,27 @@ def catch_up_here(recording: Recording, patience: float | None, progress: Progre
 
 
 def rebuild(recording: Recording, *, progress: Progress | None = None) -> None:
-    """One transaction: readers keep the old graph until the new one is whole."""
+    """Readers keep the old graph until the new one is whole."""
+    if recording.journal.fleet:
+        from .fleet.mending import derive_in_order
+
+        derive_in_order(recording, progress)
+        return
     with recording.graph.writing(wait=60):
         recording.graph.clear()
         catch_up_here(recording, None, progress)
 
 
-def _attempt(graph: Graph, turns: Turns, exchange: Exchange, add: Callable[[Exchange], None]) -> str | None:
+def _attempt(
+    graph: Graph, turns: Turns, exchange: Exchange | Prepared, add: Callable[[Exchange | Prepared], None]
+) -> str | None:
     """Why the exchange could not be added, if so. The journal keeps it for a memtap that can read it."""
     from .extensions import ExtensionError
 
     if turns.is_fatal(exchange.id):
         problem = f"the process died {FATAL_DEATHS} times while reading it"
         log.warning(
-            "Exchange %s is left out: %s. To try again, delete %s and rebuild.", exchange.id, problem, turns.path
+            "Exchange %s is left out: %s. To try again, %s and rebuild.", exchange.id, problem, turns.how_to_wipe
         )
         return problem
     try:

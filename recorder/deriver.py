@@ -15,10 +15,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import StoreError
+from ..address import Address
 from ..store import Recording
 from .budget import end_process_if_stuck
 from .derive import derive_pending
+from .processes import Complaint, has_input_ended
 
 log = logging.getLogger(__name__)
 
@@ -72,32 +73,42 @@ class Deriver:
         return process.wait() == 0
 
 
-def derive_while_recording(path: Path) -> None:
+def derive_while_recording(path: Address) -> None:
     """The process itself. It ends with its parent, and opens the graph anew after an error or its deletion."""
-    os.nice(_NICENESS)
-    parent, reported = os.getppid(), ""
+    trouble = Complaint("Calls are recorded, but the graph is not being derived.", "The graph is being derived again.")
+    if is_own := isinstance(path, Path):
+        os.nice(_NICENESS)
     while True:
-        try:
-            with Recording.open(path) as recording:
-                # A journal that has moved is the recorder's to replace.
-                while recording.journal.has_moved() or not recording.graph.has_moved():
-                    running = _await_work()
-                    target = recording.journal.last_seq()
-                    while (
-                        os.getppid() == parent and _derive_batch(recording) and recording.graph.derived_up_to < target
-                    ):
-                        pass
-                    if not running:
-                        return
-        except Exception as error:
-            bug = f"This is a bug in memtap ({type(error).__name__})."  # Its own words could quote a request.
-            problem = str(error) if isinstance(error, StoreError) else bug
-            if problem != reported:
-                log.warning("Calls are recorded, but the graph is not being derived. %s", problem)
-            reported = problem
+        with trouble.noted(), Recording.open(path, create=not is_own) as recording:
+            if not (_follow(recording) if is_own else _work(recording, trouble)):
+                return
         time.sleep(_IDLE_SECONDS)
         if not _await_work():
             return
+
+
+def _follow(recording: Recording) -> bool:
+    """Until the recorder has gone, or else the graph has. A journal that has moved is the recorder's to replace."""
+    parent = os.getppid()
+    while recording.journal.has_moved() or not recording.graph.has_moved():
+        running = _await_work()
+        target = recording.journal.last_seq()
+        while os.getppid() == parent and _derive_batch(recording) and recording.graph.derived_up_to < target:
+            pass
+        if not running:
+            return False
+    return True
+
+
+def _work(recording: Recording, trouble: Complaint) -> bool:
+    """As one of a fleet's workers, until `memtap worker` has gone."""
+    from .fleet.worker import work
+
+    for _ in work(recording):
+        trouble.withdraw()
+        if has_input_ended(0):
+            break
+    return False
 
 
 def _derive_batch(recording: Recording) -> int:

@@ -1,4 +1,4 @@
-"""The figures for `/metrics` that have to be read from the files. Nothing here derives or writes."""
+"""The figures for `/metrics` that have to be read from the recording. Nothing here derives or writes."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable
-from pathlib import Path
 
+from ..address import Address
 from ..model import SECOND, now
 from ..store import Recording
 from .processes import leave_with_parent
@@ -31,7 +31,7 @@ def findings(recording: Recording) -> dict[str, int]:
     return {rule: counts[rule] for rule in checks.RULES}
 
 
-def print_gauge(read: Callable[[Recording], dict[str, int]], db: Path) -> None:
+def print_gauge(read: Callable[[Recording], dict[str, int]], db: Address) -> None:
     os.nice(_NICENESS)
     threading.Thread(target=leave_with_parent, daemon=True).start()
     with Recording.open(db) as recording, recording.graph.snapshot():

@@ -19,10 +19,10 @@ from msgspec import DecodeError, Struct, msgpack
 from ..model import Micros
 
 MAX_AHEAD_BYTES = 32 * 1024 * 1024
+IDLE_SECONDS = 1.0
 
 _LENGTH_BYTES = 4
 _BATCH_BYTES = 1024 * 1024
-_IDLE_SECONDS = 1.0
 _SETTLED, _LOST = b"\0", b"\1"
 
 
@@ -42,12 +42,12 @@ class Intake:
         self._last_frame = b""
         self._decompress = zstandard.ZstdDecompressor().decompress
 
-    def batches(self) -> Iterator[list[bytes]]:
-        """What has arrived, at once; an empty batch for each idle second. Ends when the relay does."""
+    def batches(self, idle_seconds: float = IDLE_SECONDS) -> Iterator[list[bytes]]:
+        """What has arrived, at once; an empty batch after each such pause. Ends when the relay does."""
         threading.Thread(target=self._read_ahead, daemon=True).start()
         self._send(_SETTLED)
         while not self._ended or self._ahead:
-            batch = self._take_batch()
+            batch = self._take_batch(idle_seconds)
             yield batch
             self._send(_SETTLED * len(batch))
 
@@ -59,11 +59,11 @@ class Intake:
         with suppress(DecodeError):
             return msgpack.decode(self._last_frame, type=_Ended).ended_at
 
-    def _take_batch(self) -> list[bytes]:
+    def _take_batch(self, idle_seconds: float) -> list[bytes]:
         batch: list[bytes] = []
         room = _BATCH_BYTES
         with self._change:
-            self._change.wait_for(lambda: self._ahead or self._ended, _IDLE_SECONDS)
+            self._change.wait_for(lambda: self._ahead or self._ended, idle_seconds)
             while self._ahead and room > 0:
                 frame = self._ahead.popleft()
                 self._ahead_bytes -= len(frame)

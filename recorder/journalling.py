@@ -8,13 +8,12 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from msgspec import DecodeError, Struct, json, msgpack
 
 from ..errors import MemtapError, StoreBusyError, StoreError
 from ..model import HOOK_UPSTREAM, Capture, Exchange, Gap, Micros, now
-from ..store import Journal
 from .exchanges import to_exchange
 from .secrets import Keyring
 
@@ -69,8 +68,14 @@ def _lost_by_hook(record: Exchange | Gap) -> Gap | None:
     return Gap(record.started_at, record.ended_at, reason, loss.reports)
 
 
+class Appender(Protocol):
+    """A journal, or what stands in its place."""
+
+    def append(self, records: Sequence[Exchange | Gap]) -> None: ...
+
+
 class Scribe:
-    def __init__(self, journal: Journal, redact: Callable[[Exchange], Exchange] | None = None) -> None:
+    def __init__(self, journal: Appender, redact: Callable[[Exchange], Exchange] | None = None) -> None:
         self.journal = journal
         self.narrowed: Callable[[Exchange], Exchange | None] = lambda exchange: exchange
         self._redact = redact

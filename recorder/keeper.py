@@ -2,28 +2,33 @@
 
 It locks nothing while it works, but for the moment in which an erasure is carried out. Killing it loses nothing.
 When its input ends it prunes once more, so that a short run leaves no more behind than a long one.
+
+Every worker of a fleet has one. Each job is then done by whichever of them holds that job's post.
 """
 
 from __future__ import annotations
 
 import logging
 import os
-import select
-import sys
 import threading
 import time
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..errors import MemtapError, StoreBusyError
+from ..address import Address, Server
+from ..errors import StoreBusyError, StoreDownError
 from ..model import SECOND, Micros, now
 from ..store import Recording
 from ..text import counted
 from .derive import catch_up
 from .deriver import RESTART_SECONDS, Deriver
 from .policy import Policy, Retention, inherited_policy
-from .processes import command
+from .processes import Complaint, command, has_input_ended
+
+if TYPE_CHECKING:
+    from ..store.postgres.fleet import Post
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +41,17 @@ _REST = 4
 """Times the length of a job, before its next turn. A pass derives all that is kept, which grows with the memories."""
 _SETTLING = 120 * SECOND
 """Operations this young at one check are judged again at the next, since their add may not have been over."""
+_FAILURES: dict[Post, str] = {
+    "checking": "`check` could not run.",
+    "pruning": "Nothing was pruned.",
+    "mending": "Late calls could not be put in their place.",
+}
 
 
 @contextmanager
-def keeping(db: Path, policy: Policy, patience: float) -> Generator[None]:
-    """For `serve`. At the end, the last pass gets `patience` seconds."""
-    if not (policy.retention.removes or policy.check_every):
+def keeping(db: Address, policy: Policy, patience: float) -> Generator[None]:
+    """For `serve`, which leaves a shared store to its workers. At the end, the last pass gets `patience` seconds."""
+    if isinstance(db, Server) or not (policy.retention.removes or policy.check_every):
         yield
         return
     keeper, stopped = Deriver(command("keep", db), "retention"), threading.Event()
@@ -63,42 +73,61 @@ def keeping(db: Path, policy: Policy, patience: float) -> Generator[None]:
                 log.warning("The last pass of retention was cut short. `memtap prune` or the next start finishes it.")
 
 
-def keep_while_recording(db: Path) -> None:
+def keep_while_recording(db: Address) -> None:
     """The process itself."""
     os.nice(_NICENESS)
-    policy = inherited_policy()
+    policy, opener = inherited_policy(), _Opener(db)
     pruner, checker = Pruner(policy.retention), Checker(policy.check_every, now())
+    jobs: list[_Job] = []
+    if isinstance(db, Server):
+        from .fleet.mending import Mender
+
+        jobs.append(_Job(opener, "mending", Mender(policy.retire_after).run_if_due))
     # The check comes first, since a pass may remove what it would have seen.
-    jobs = [_Job(db, "`check` could not run.", checker.run_if_due), _Job(db, "Nothing was pruned.", pruner.run_if_due)]
-    while not select.select([sys.stdin], [], [], _TICK_SECONDS)[0]:
+    jobs += [_Job(opener, "checking", checker.run_if_due)] * bool(policy.check_every)
+    jobs += [_Job(opener, "pruning", pruner.run_if_due)] * policy.retention.removes
+    while not has_input_ended(_TICK_SECONDS):
         for job in jobs:
             job.take_turn()
-    if policy.retention.removes:
-        _Job(db, "Nothing was pruned.", pruner.run).take_turn()
+    if policy.retention.removes and isinstance(db, Path):
+        _Job(opener, "pruning", pruner.run).take_turn()
+
+
+class _Opener:
+    """A file may be replaced, so it is opened for each turn. A connection stays, since its posts end with it."""
+
+    def __init__(self, db: Address) -> None:
+        self._db = db
+        self._kept: Recording | None = None
+
+    @contextmanager
+    def opened(self) -> Generator[Recording]:
+        recording, self._kept = self._kept or Recording.open(self._db), None
+        try:
+            with suppress(StoreBusyError):  # The work is still due at its next turn.
+                yield recording
+            self._kept = recording if recording.journal.fleet else None
+        finally:
+            if not self._kept:
+                recording.close()
 
 
 class _Job:
-    def __init__(self, db: Path, failure: str, work: Callable[[Recording, Micros], None]) -> None:
-        self._db, self._failure, self._work = db, failure, work
+    def __init__(self, opener: _Opener, post: Post, work: Callable[[Recording, Micros], None]) -> None:
+        self._opener, self._work, self._trouble = opener, work, Complaint(_FAILURES[post])
+        self._post: Post = post
         self._rested_at = 0.0
-        self._reported = ""
 
     def take_turn(self) -> None:
         if (began := time.monotonic()) < self._rested_at:
             return
-        try:
-            with Recording.open(self._db) as recording:
-                self._work(recording, now())
-        except StoreBusyError:
-            pass  # It is still due at its next turn.
-        except Exception as error:
-            # Any other error could quote a payload.
-            problem = str(error) if isinstance(error, MemtapError) else f"This is a bug ({type(error).__name__})."
-            if problem != self._reported:
-                log.warning("%s %s", self._failure, problem)
-            self._reported = problem
-            began -= RESTART_SECONDS  # A failure earns a longer rest.
-        self._rested_at = time.monotonic() + _REST * (time.monotonic() - began)
+        penalty = RESTART_SECONDS  # A failure earns a longer rest.
+        with self._trouble.noted():
+            with suppress(StoreBusyError, StoreDownError), self._opener.opened() as recording:
+                if not (fleet := recording.journal.fleet) or fleet.holds(self._post):
+                    self._work(recording, fleet.now() if fleet else now())
+            penalty = 0
+        self._rested_at = time.monotonic() + _REST * (time.monotonic() - began + penalty)
 
 
 class Pruner:

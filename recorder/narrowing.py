@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
 from ..model import HOOK_UPSTREAM, Exchange, Kind
-from ..store.extensions import MappingFolder
 from .extensions import reader_with
 
 _CHANGES: frozenset[Kind] = frozenset({"write", "update"})
@@ -16,9 +14,9 @@ _CHANGES: frozenset[Kind] = frozenset({"write", "update"})
 
 
 class Narrower:
-    def __init__(self, journal: Path, kinds: Collection[Kind]) -> None:
+    def __init__(self, mappings: Mapping[str, str], kinds: Collection[Kind]) -> None:
         self._kinds = frozenset(kinds) if _CHANGES.isdisjoint(kinds) else _CHANGES.union(kinds)
-        self._read = reader_with(MappingFolder(journal).read())
+        self._read = reader_with(mappings)
 
     def narrowed(self, exchange: Exchange) -> Exchange | None:
         """A call that cannot be read could be of any kind. It stays as a blind spot, without its payloads."""

@@ -48,6 +48,13 @@ class Policy(Value, frozen=True):
     retention: Retention = Retention()
     check_every: Micros = 0
 
+    # On a shared store
+    outbox: str = "memtap.outbox"
+    """A sidecar's folder."""
+    outbox_size: int = 0
+    retire_after: Micros = 0
+    """How long a worker waits for a silent sidecar."""
+
     def hand_down(self) -> None:
         """To every process that this one starts from now on."""
         os.environ[_VARIABLE] = msgspec.json.encode(self).decode()

@@ -1,23 +1,22 @@
-"""What the processes that derive one graph tell each other, through a small file beside it.
+"""What the processes that derive one graph tell each other, through its `Slate`.
 
-A query that waits holds a shared lock on the file, and the deriver then leaves the work to it.
+A query that waits says so, and the deriver then leaves the work to it.
 
-The file's first line names the exchange that is being derived. Only the holder of the graph's write lock writes it,
+The first line names the exchange that is being derived. Only the holder of the graph's write lock writes it,
 and blanks it afterwards. So a name found there was left by a process that died, and is moved to the lines below.
 The graph cannot keep this count: a death undoes its transaction.
 """
 
 from __future__ import annotations
 
-import fcntl
-import os
 from collections.abc import Generator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
 from .. import __version__
-from ..errors import StoreError
+from ..store import Journal
+from ..store.slate import FileSlate
 from ..text import key
 
 FATAL_DEATHS = 3
@@ -28,32 +27,27 @@ _BLANK = b"\n".rjust(_LINE_BYTES)
 
 
 class Turns:
-    def __init__(self, journal: Path) -> None:
-        self.path = Path(f"{journal}.graph.lock")
+    def __init__(self, journal: Journal | Path) -> None:
+        self._slate = slate = FileSlate(journal) if isinstance(journal, Path) else journal.slate()
         self._deaths: list[bytes] = []
-        try:
-            self._file = os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600)
-        except OSError as error:
-            raise StoreError(f"Cannot open {self.path}: {error.strerror}. Check that you may write there.") from None
+        self.how_to_wipe = slate.how_to_wipe
+
+    @property
+    def path(self) -> Path | None:
+        return self._slate.path if isinstance(self._slate, FileSlate) else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        os.close(self._file)
+        self._slate.close()
 
     def ask_for_turn(self) -> None:
         """Until this object is closed."""
-        with suppress(OSError):
-            fcntl.flock(self._file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        self._slate.ask_for_turn()
 
     def is_query_waiting(self) -> bool:
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            fcntl.flock(self._file, fcntl.LOCK_UN)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
+        return self._slate.is_query_waiting()
 
     def count_deaths(self) -> None:
         """Call it on taking the graph's write lock."""
@@ -78,16 +72,13 @@ class Turns:
             self._save()
 
     def _lines(self) -> list[bytes]:
-        return os.pread(self._file, os.fstat(self._file).st_size, 0).splitlines(keepends=True)
+        return self._slate.read().splitlines(keepends=True)
 
     def _save(self) -> None:
-        lines = b"".join([_BLANK, *self._deaths])
-        self._write(lines)
-        os.ftruncate(self._file, len(lines))
+        self._slate.write(b"".join([_BLANK, *self._deaths]))
 
     def _write(self, data: bytes) -> None:
-        with suppress(OSError):  # On a full disk the graph's own write fails next, and says so.
-            os.pwrite(self._file, data, 0)
+        self._slate.overwrite(data)
 
 
 class Onlooker(Turns):

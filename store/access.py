@@ -114,6 +114,17 @@ class Access:
             if purge:
                 self._db.run("DELETE FROM tokens WHERE name = ?", [name])
 
+    def take_over(self, imported: Access, since: Micros) -> None:
+        """Its tokens, which keep their secrets, and its log; both from this moment on. Under the write lock."""
+        active = {token.name for token in self.tokens() if token.state == "active"}
+        for digest, name, *rest in imported._db.rows(
+            f"SELECT digest, {_TOKEN} FROM tokens WHERE created_at > ?", [since]
+        ):
+            row = [digest, f"{name}-{digest[:6]}" if name in active else name, *rest]
+            self._db.run(f"INSERT INTO tokens (digest, {_TOKEN}) VALUES ({marks(row)}) ON CONFLICT DO NOTHING", row)
+        entries = imported._db.rows(f"SELECT allowance, {_ENTRY} FROM access_log WHERE at > ? ORDER BY n", [since])
+        self._db.run_many(f"INSERT INTO access_log VALUES (NULL, ?, {marks(_ENTRY.split())})", entries)
+
     # The log
 
     def log(self, entry: Entry, *, may_repeat: bool) -> None:
@@ -128,7 +139,7 @@ class Access:
             return
         # A waiting request takes up a thread, and strangers must not be able to take them all.
         with self._db.writing(LOCK_WAIT_SECONDS if is_stranger else ERASURE_WAIT_SECONDS):
-            self._db.run(f"INSERT INTO access_log (allowance, {_ENTRY}) VALUES (?, {marks(row)})", [*allowance, *row])
+            self._db.run(f"INSERT INTO access_log VALUES (NULL, ?, {marks(row)})", [*allowance, *row])
             oldest = f"SELECT n {newest} LIMIT 1 OFFSET {kept}"
             self._db.run(f"DELETE FROM access_log WHERE allowance = ? AND n <= ({oldest})", allowance * 2)
 
@@ -152,7 +163,7 @@ class Access:
 
         An entry stays, without its subject. A token that had no other user is left with none, and sees nothing.
         """
-        self._db.run("PRAGMA secure_delete = ON")
+        self._db.pragma("secure_delete = ON")
         with self._db.writing():
             changed = self._db.value("SELECT count(*) FROM access_log WHERE user_id = ?", [user])
             self._db.run("UPDATE access_log SET user_id = NULL, operation = NULL WHERE user_id = ?", [user])

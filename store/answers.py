@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ..model import END_OF_TIME, Micros, Scope, Value
-from .database import Database
-from .graph_schema import as_json
+from .database import Database, Texts
 from .statements import TEXT
 
 _SAYS = f"""
@@ -42,7 +41,7 @@ class Answers:
             "o.user_id = ?": w.scope.user,
             "o.agent_id = ?": w.scope.agent,
             "o.session_id = ?": w.scope.session,
-            "o.id IN (SELECT value FROM json_each(?))": None if w.among is None else as_json(w.among),
+            "o.id IN (SELECT value FROM json_each(?))": None if w.among is None else Texts.of(w.among),
             "(o.started_at, o.n) < (SELECT started_at, n FROM operations WHERE id = ?)": before,
         }
         conditions = [(sql, value) for sql, value in optional.items() if value is not None]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from contextlib import closing
-from pathlib import Path
 from typing import Literal, NamedTuple
 
+from ..address import Address
 from ..model import HOOK_UPSTREAM, Micros, Value
-from .database import Database
+from .database import Database, connect
 
 Symptom = Literal[
     "extraction_without_store",
@@ -80,21 +80,22 @@ class Traffic(Value, frozen=True):
 
 
 class Census:
-    def __init__(self, db: Database, journal: Path) -> None:
+    def __init__(self, db: Database, journal: Address) -> None:
         self._db = db
         self._journal = journal
 
     def share(self, symptom: Symptom, since: Micros = 0) -> Share:
         among, shows = _SYMPTOMS[symptom]
         marked = f"SELECT id, {shows} AS shows FROM operations o WHERE {among} AND +started_at >= ?"
-        [row] = self._db.rows(
-            f"SELECT coalesce(sum(shows), 0), count(*), max(CASE WHEN shows THEN id END) FROM ({marked})", [since]
-        )
+        counts = "count(*) FILTER (WHERE shows), count(*), max(id) FILTER (WHERE shows)"
+        [row] = self._db.rows(f"SELECT {counts} FROM ({marked}) AS marked", [since])
         return Share(*row)
 
     def operations(self) -> list[tuple[str, str, int, int]]:
         """Backend, kind, how many, and how many of them failed."""
-        sql = "SELECT backend, kind, count(*), count(*) - sum(ok) FROM operations GROUP BY 1, 2 ORDER BY 1, 2"
+        sql = (
+            "SELECT backend, kind, count(*), count(*) FILTER (WHERE NOT ok) FROM operations GROUP BY 1, 2 ORDER BY 1, 2"
+        )
         return [(backend, kind, count, failed) for backend, kind, count, failed in self._db.rows(sql)]
 
     def links(self) -> list[tuple[str, str, str, int]]:
@@ -107,14 +108,15 @@ class Census:
 
     def unread(self) -> list[tuple[str, str, str, str, int]]:
         """Route, method, path, reason, and how many."""
-        sql = "SELECT route, method, path, reason, count(*) FROM unread GROUP BY 1, 2, 3, 4"
+        sql = "SELECT route, method, path, reason, count(*) FROM unread GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4"
         return [(route, method, path, reason, count) for route, method, path, reason, count in self._db.rows(sql)]
 
     def traffic(self) -> list[Traffic]:
         sql = (
-            "SELECT route, upstream, count(*), sum(outcome = 'unreachable'), sum(coalesce(status, 0) IN (401, 403)), "
-            "sum(coalesce(status, 0) = 404), max(CASE WHEN outcome = 'unreachable' THEN error END) "
+            "SELECT route, upstream, count(*), count(*) FILTER (WHERE outcome = 'unreachable'), "
+            "count(*) FILTER (WHERE status IN (401, 403)), count(*) FILTER (WHERE status = 404), "
+            "max(error) FILTER (WHERE outcome = 'unreachable') "
             "FROM exchanges WHERE upstream != ? GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2"
         )
-        with closing(Database(self._journal, create=False)) as journal:
+        with closing(connect(self._journal, create=False)) as journal:
             return [Traffic(*row) for row in journal.rows(sql, [HOOK_UPSTREAM])]

@@ -158,7 +158,7 @@ class Chunks:
         return self._decompress(stored[1:]) if kind == _ZSTD else stored[1:]
 
     def _insert(self, digest: bytes, stored: bytes) -> int:
-        return self._db.insert("INSERT INTO chunks (digest, data) VALUES (?, ?)", [digest, stored])
+        return self._db.insert("INSERT INTO chunks VALUES (NULL, ?, ?)", [digest, stored])
 
     def _stored(self, numbers: Sequence[int]) -> dict[int, bytes]:
         stored: dict[int, bytes] = dict(self._select("n, data", "n", numbers))

@@ -18,8 +18,8 @@ from pathlib import Path
 from ..errors import KeyMismatchError, StoreBusyError, StoreError
 from . import cipher
 from .cipher import Key
-from .database import Database, create_private
 from .migrations import JOURNAL_APPLICATION_ID
+from .sqlite import Sqlite, create_private
 
 _HEADER_FIELDS = ("auto_vacuum", "application_id", "user_version")
 """What sqlcipher_export leaves out."""
@@ -53,7 +53,7 @@ def _key_of(path: Path, old: Key | None, new: Key | None) -> Key | None:
     raise KeyMismatchError(f"{path} is encrypted with another key. {advice} Nothing was changed.")
 
 
-class _Source(Database):
+class _Source(Sqlite):
     def __init__(self, path: Path, key: Key | None) -> None:
         """Through SQLCipher even if the file is plain, since only that can write an encrypted copy."""
         self._open(path, key.for_file(path) if key else b"")
@@ -72,7 +72,7 @@ class _Source(Database):
 
     def rewrite(self, key: Key | None, model: Path | None) -> None:
         """The copy takes the salt of `model`, if there is one."""
-        target = Path(os.path.realpath(self.path))
+        target = Path(os.path.realpath(self._file))
         draft = target.with_name(f"{target.name}.converting")
         try:
             draft.unlink(missing_ok=True)

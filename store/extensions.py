@@ -1,7 +1,7 @@
 """What a graph was derived with, besides memtap itself.
 
-Mappings are files in a folder beside the journal. A graph holds a copy of them, and whoever derives reads that copy,
-so every process reads a call alike. A graph whose copy differs from the folder is derived again.
+Mappings are files in a folder beside the journal, or rows of a table on a server. A graph holds a copy of them, and
+whoever derives reads that copy, so every process reads a call alike. A graph whose copy differs is derived again.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from ..errors import StoreError
 from ..files import write_private
@@ -19,12 +19,21 @@ from .database import Database
 Extension = Literal["mapping", "plugin"]
 
 
+class Mappings(Protocol):
+    def read(self) -> dict[str, str]:
+        """Each mapping's text, by its name."""
+        ...
+
+    def save(self, name: str, text: str) -> None: ...
+
+    def remove(self, name: str) -> None: ...
+
+
 class MappingFolder:
     def __init__(self, journal: Path) -> None:
         self.path = Path(f"{journal}.mappings")
 
     def read(self) -> dict[str, str]:
-        """Each mapping's text, by its name."""
         try:
             files = sorted(self.path.glob("[!.]*.toml"))
             return {file.stem: file.read_text("utf-8-sig", "replace") for file in files}
@@ -51,9 +60,9 @@ class MappingFolder:
 
 
 class Extensions:
-    def __init__(self, db: Database, journal: Path) -> None:
+    def __init__(self, db: Database, journal: Path | Mappings) -> None:
         self._db = db
-        self.folder = MappingFolder(journal)
+        self.folder: Mappings = MappingFolder(journal) if isinstance(journal, Path) else journal
 
     def of(self, kind: Extension) -> dict[str, str]:
         """By name: a mapping's text, or a plug-in's distribution and version."""

@@ -8,8 +8,7 @@ import msgspec
 
 from ..errors import NotFoundError
 from ..model import Feedback, exchange_of
-from .database import ERASURE_WAIT_SECONDS, Database, Row, marks
-from .graph_schema import as_json
+from .database import ERASURE_WAIT_SECONDS, Database, Row, Texts, marks
 
 _COLUMNS = "operation, at, wrong, expected, evidence, claim, note"
 _IN_FORCE = "n = (SELECT max(n) FROM feedback WHERE operation = f.operation)"
@@ -22,7 +21,7 @@ class Feedbacks:
         self._db = db
 
     def add(self, feedback: Feedback) -> None:
-        row = msgspec.structs.astuple(feedback)
+        row = _row(feedback)
         # Under a limited token the bare name is a view.
         self._db.run(f"INSERT INTO main.feedback ({_COLUMNS}) VALUES ({marks(row)})", row)
 
@@ -45,8 +44,8 @@ class Feedbacks:
         """The answers that stand flagged as wrong, of these or of all; the latest flagged first."""
         among = "" if operations is None else "AND operation IN (SELECT value FROM json_each(?))"
         rows = self._db.rows(
-            f"SELECT {_COLUMNS} FROM feedback f WHERE wrong AND {_IN_FORCE} {among} ORDER BY n DESC",
-            [] if operations is None else [as_json(operations)],
+            f"SELECT {_COLUMNS} FROM feedback f WHERE wrong = 1 AND {_IN_FORCE} {among} ORDER BY n DESC",
+            [] if operations is None else [Texts.of(operations)],
         )
         return {row[0]: _feedback(row) for row in rows}
 
@@ -60,8 +59,13 @@ class Feedbacks:
             for n, feedback in revised.items():
                 self._db.run("DELETE FROM feedback WHERE n = ?", [n])
                 if feedback:
-                    row = (n, *msgspec.structs.astuple(feedback))
+                    row = (n, *_row(feedback))
                     self._db.run(f"INSERT INTO feedback (n, {_COLUMNS}) VALUES ({marks(row)})", row)
+
+
+def _row(feedback: Feedback) -> Row:
+    operation, at, wrong, *texts = msgspec.structs.astuple(feedback)
+    return (operation, at, int(wrong), *texts)
 
 
 def _feedback(row: Row) -> Feedback:

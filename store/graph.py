@@ -1,19 +1,18 @@
-"""The graph's file: its tables as one object, and how far into the journal it has got."""
+"""The graph: its tables as one object, and how far into the journal it has got."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, closing, contextmanager
-from pathlib import Path
 
+from ..address import Address, Server
 from ..errors import StoreError
 from ..model import Exchange, Gap, Micros, Value
 from .answers import Answers
 from .census import Census
-from .database import LOCK_WAIT_SECONDS, Database
-from .erasing import is_being_erased
+from .database import LOCK_WAIT_SECONDS, connect
 from .extensions import Extensions
-from .graph_schema import GRAPH_APPLICATION_ID, GRAPH_SCHEMA, GRAPH_VERSION
+from .graph_schema import GRAPH_APPLICATION_ID, GRAPH_SCHEMA, GRAPH_VERSION, OLDER_DERIVER
 from .journal import Journal, Narrowing
 from .links import Links
 from .memories import Memories
@@ -23,6 +22,7 @@ from .redactions import Scheme
 from .statements import Statements
 from .survey import Survey
 from .sweep import Sweep
+from .terms import index_of
 from .timelines import Timelines
 
 _CACHE_KIB = 24_000
@@ -41,9 +41,9 @@ class Unread(Value, frozen=True):
 
 
 class Graph:
-    def __init__(self, path: Path, journal: Journal) -> None:
+    def __init__(self, path: Address, journal: Journal) -> None:
         self._journal = journal
-        self._db = db = Database(path, create=True)
+        self._db = db = connect(path, create=True)
         self._in_transaction = False
         self.omissions, self.holds = journal.omissions, journal.holds
         self.operations = Operations(db)
@@ -53,9 +53,9 @@ class Graph:
         self.ownership = Ownership(db)
         self.timelines = Timelines(db)
         self.statements = Statements(db)
-        self.extensions = Extensions(db, journal.path)
+        self.extensions = Extensions(db, journal.mappings)
         self.sweep = Sweep(db)
-        self.survey = Survey(db, journal.path)
+        self.survey = Survey(db, journal.is_being_recorded)
         self.census = Census(db, journal.path)
         self.hidden_spans: Callable[[], list[tuple[Micros, Micros]]] = list
         """Under a limited token: when calls that it may not see could have changed a memory. They count as gaps."""
@@ -67,11 +67,19 @@ class Graph:
 
     def _prepare(self) -> None:
         db = self._db
-        [(owner, tables)] = db.rows("SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id")
+        owner, version, tables = db.stamp()
         if owner != GRAPH_APPLICATION_ID and tables:
-            raise StoreError(f"{db.path} is not memtap's, but memtap keeps its graph under that name. Move it away.")
+            name = f"The schema {db.path.schema}" if isinstance(db.path, Server) else db.path
+            raise StoreError(f"{name} is not memtap's, but memtap keeps its graph under that name. Move it away.")
+        if db.is_shared and version > GRAPH_VERSION:
+            # During a rolling upgrade, the two versions would otherwise empty each other's graph in turn.
+            raise StoreError(f"A newer memtap derives the graph in {db.path}. Upgrade this one.")
         db.use_wal()
-        db.run(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        db.pragma(f"cache_size = -{_CACHE_KIB}")
+        if not tables:
+            with db.writing():
+                if not db.stamp().tables:
+                    self.clear()
         self.renew_if_outdated(unless_erasing=True)
 
     def renew_if_outdated(self, *, unless_erasing: bool = False) -> None:
@@ -83,30 +91,29 @@ class Graph:
 
     def _is_current(self, unless_erasing: bool) -> bool:
         """Made by this memtap and these mappings, from this very journal and not from a longer copy of it."""
-        if self._db.value("PRAGMA user_version") != GRAPH_VERSION or not self.extensions.mappings_are_current():
-            return False
-        journal = self._journal
-        [(recording, edition, seq, exchange)] = self._db.rows("SELECT recording, edition, seq, exchange FROM progress")
+        journal, sql = self._journal, "SELECT recording, edition, seq, exchange FROM progress"
+        with self._db.snapshot():
+            if self._db.version() != GRAPH_VERSION or not self.extensions.mappings_are_current():
+                return False
+            [(recording, edition, seq, exchange)] = self._db.rows(sql)
         if edition != journal.edition:
-            return recording == journal.id and unless_erasing and is_being_erased(journal.path)
+            return recording == journal.id and unless_erasing and journal.erasing.is_under_way()
         return recording == journal.id and exchange == journal.id_at(seq)
 
     def clear(self) -> None:
         with self._db.writing():
-            # Virtual tables go first, and take their shadow tables with them.
-            for (name,) in self._db.rows("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rootpage"):
-                self._db.run(f'DROP TABLE IF EXISTS "{name}"')
-            self._db.run_script(GRAPH_SCHEMA)
+            self._db.drop_tables()
+            self._db.set_stamp(GRAPH_APPLICATION_ID, GRAPH_VERSION)
+            for script in (GRAPH_SCHEMA, index_of(self._db).SCHEMA, *[OLDER_DERIVER] * (not self._db.is_shared)):
+                self._db.run_script(script)
             of = [self._journal.id, self._journal.edition]
             self._db.run("INSERT INTO progress (recording, edition) VALUES (?, ?)", of)
             self.extensions.copy_mappings()
-            self._db.run(f"PRAGMA application_id = {GRAPH_APPLICATION_ID}")
-            self._db.run(f"PRAGMA user_version = {GRAPH_VERSION}")
 
     def replace_with(self, other: Graph) -> None:
         """With the graph of the journal's new edition. A snapshot that is open keeps the old one."""
         other._db.run("UPDATE progress SET edition = ?", [self._journal.edition])
-        with closing(Database(self._db.path, create=True)) as db:
+        with closing(connect(self._db.path, create=True)) as db:
             db.copy_from(other._db)
 
     def size(self) -> int:
@@ -128,7 +135,7 @@ class Graph:
     @contextmanager
     def _transaction(self, wait: float) -> Generator[None]:
         with self._db.writing(wait):
-            if self._db.value("PRAGMA user_version") != GRAPH_VERSION:
+            if self._db.version() != GRAPH_VERSION:
                 raise StoreError(f"Another version of memtap has taken over {self._db.path}. Use one version for both.")
             self._in_transaction = True
             try:
@@ -145,8 +152,8 @@ class Graph:
         """The sequence number of the last exchange that the graph reflects."""
         return self._db.value("SELECT seq FROM progress")
 
-    def advance(self, seq: int, exchange: str) -> None:
-        self._db.run("UPDATE progress SET seq = ?, exchange = ?, derived = derived + 1", [seq, exchange])
+    def advance(self, seq: int, exchange: str, count: int = 1) -> None:
+        self._db.run("UPDATE progress SET seq = ?, exchange = ?, derived = derived + ?", [seq, exchange, count])
 
     def count_derived(self) -> int:
         return self._db.value("SELECT derived FROM progress")
@@ -163,8 +170,10 @@ class Graph:
     def narrowings(self) -> list[Narrowing]:
         return self._journal.narrowings()
 
-    def add_unread(self, exchange: Exchange, reason: str) -> None:
-        e = exchange
+    def add_unread(self, exchange: Exchange | str, reason: str) -> None:
+        """Given by its id, it is looked up in the journal."""
+        if not (e := self._journal.get(exchange) if isinstance(exchange, str) else exchange):
+            return
         row = [e.id, e.started_at, e.route, e.method, e.target.partition("?")[0], reason]
         self._db.run("INSERT INTO unread VALUES (?, ?, ?, ?, ?, ?)", row)
         self._db.run("UPDATE progress SET unread = unread + 1")
@@ -177,7 +186,7 @@ class Graph:
         which = "AND reason != 'unrecognised'" if failed else ""
         sql = (
             "SELECT * FROM unread WHERE started_at BETWEEN ? AND ? AND method NOT IN ('GET', 'HEAD', 'OPTIONS') "
-            f"{which} ORDER BY started_at LIMIT ?"
+            f"{which} ORDER BY started_at, exchange LIMIT ?"
         )
         return [Unread(*row) for row in self._db.rows(sql, [since, until, limit])]
 

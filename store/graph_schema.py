@@ -3,10 +3,6 @@
 The graph needs no migrations: a file of any other version is emptied and derived again.
 """
 
-from collections.abc import Iterable
-
-import msgspec
-
 from .chunks import CHUNKS_TABLE
 
 GRAPH_APPLICATION_ID = int.from_bytes(b"mtpG")
@@ -27,9 +23,6 @@ GRAPH_SCHEMA = f"""
         unread INTEGER NOT NULL DEFAULT 0,
         indexed INTEGER NOT NULL DEFAULT 0
     );
-    -- A deriver of graph version 3 that is still running would go on writing. It does not count, which gives it away.
-    CREATE TRIGGER older_deriver BEFORE UPDATE OF exchange ON progress WHEN new.derived = old.derived
-    BEGIN SELECT RAISE(ABORT, 'a newer memtap has taken over this graph'); END;
     CREATE TABLE extensions (kind TEXT, name TEXT, definition TEXT NOT NULL, PRIMARY KEY (kind, name));
     CREATE TABLE unread (
         exchange TEXT PRIMARY KEY,
@@ -49,7 +42,7 @@ GRAPH_SCHEMA = f"""
         backend TEXT NOT NULL,
         started_at INTEGER NOT NULL,
         ended_at INTEGER NOT NULL,
-        ok INTEGER NOT NULL,
+        ok BOOLEAN NOT NULL,
         user_id TEXT,
         agent_id TEXT,
         session_id TEXT,
@@ -58,11 +51,11 @@ GRAPH_SCHEMA = f"""
         connection TEXT NOT NULL,
         trace TEXT,
         error TEXT,
-        outcome_unknown INTEGER NOT NULL,
+        outcome_unknown BOOLEAN NOT NULL,
         request_id TEXT,
         completion_id TEXT,
         route TEXT NOT NULL,
-        is_answer INTEGER NOT NULL,
+        is_answer BOOLEAN NOT NULL,
         detail BLOB NOT NULL,
         patch TEXT
     );
@@ -79,7 +72,7 @@ GRAPH_SCHEMA = f"""
         evidence TEXT NOT NULL,
         confidence REAL NOT NULL,
         claim INTEGER,
-        guessed INTEGER NOT NULL,
+        guessed BOOLEAN NOT NULL,
         PRIMARY KEY (target, source)
     ) WITHOUT ROWID;
     CREATE INDEX links_by_source ON links (source);
@@ -90,7 +83,7 @@ GRAPH_SCHEMA = f"""
         message INTEGER NOT NULL,
         span_start INTEGER NOT NULL,
         span_end INTEGER NOT NULL,
-        whole INTEGER NOT NULL,
+        whole BOOLEAN NOT NULL,
         PRIMARY KEY (prompt, source, rank)
     ) WITHOUT ROWID;
     CREATE INDEX uses_by_source ON uses (source, rank);
@@ -112,7 +105,7 @@ GRAPH_SCHEMA = f"""
         since INTEGER NOT NULL,
         until INTEGER NOT NULL,
         text TEXT,
-        live INTEGER NOT NULL,
+        live BOOLEAN NOT NULL,
         written_by INTEGER REFERENCES operations,
         seen_by INTEGER REFERENCES operations,
         confidence REAL NOT NULL,
@@ -156,15 +149,15 @@ GRAPH_SCHEMA = f"""
     CREATE INDEX statements_by_operation ON statements (operation);
     CREATE INDEX statements_by_text ON statements (digest, at);
     CREATE INDEX statements_by_user ON statements (user_id, digest);
-    CREATE TABLE statement_counts (prefix TEXT PRIMARY KEY, statements INTEGER NOT NULL) WITHOUT ROWID;
-    CREATE VIRTUAL TABLE statement_terms USING fts5 (terms, content = '', tokenize = 'ascii');
-    CREATE VIRTUAL TABLE statement_vocabulary USING fts5vocab (statement_terms, 'row')
+    CREATE TABLE statement_counts (prefix TEXT PRIMARY KEY, statements INTEGER NOT NULL) WITHOUT ROWID
 """
+"""The full-text index adds its own."""
+
+OLDER_DERIVER = """
+    CREATE TRIGGER older_deriver BEFORE UPDATE OF exchange ON progress WHEN new.derived = old.derived
+    BEGIN SELECT RAISE(ABORT, 'a newer memtap has taken over this graph'); END
+"""
+"""A deriver of graph version 3 that is still running would go on writing to a file. It does not count, which shows."""
 
 N = "(SELECT n FROM operations WHERE id = ?)"
 """Tables refer to an operation by row number, which is a sixth of the size of its id."""
-
-
-def as_json(values: Iterable[int | str]) -> str:
-    """For `json_each(?)`, with which one statement takes any number of values."""
-    return msgspec.json.encode(list(values)).decode()

@@ -5,26 +5,34 @@ from __future__ import annotations
 import fcntl
 import os
 from collections import Counter
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 import msgspec
 
+from ..address import Address, Server, locate
 from ..errors import StoreBusyError, StoreError
 from ..model import END_OF_TIME, HOOK_UPSTREAM, Exchange, Gap, Kind, Micros, Omission, PatchMark, exchange_of, now
 from .access import Access
 from .bodies import pack_bodies, recipe_of, unpack_body
 from .chunks import Chunks
-from .database import Database, Row, marks
+from .database import Database, Row, Texts, connect, marks
+from .erasing import Erasing, FileErasing
+from .extensions import MappingFolder, Mappings
 from .feedback import Feedbacks
 from .migrations import migrate
 from .omissions import Holds, Omissions
 from .packer import Packer
 from .reclaiming import reclaim
 from .redactions import Redactions
+from .slate import FileSlate, Slate
+
+if TYPE_CHECKING:
+    from .postgres.engine import Postgres
+    from .postgres.fleet import Fleet
 
 _PLAIN = (
     *("id", "started_at", "first_byte_at", "ended_at", "route", "upstream", "method", "target"),
@@ -56,6 +64,15 @@ class Narrowing(NamedTuple):
     kinds: tuple[Kind, ...]
 
 
+class Ordered(NamedTuple):
+    """How late calls get their place in a shared journal."""
+
+    moved: Mapping[int, str]
+    """Exchanges by their new sequence numbers, which they swap among themselves."""
+    through: int
+    """Up to this one, all are then in order."""
+
+
 class Journal:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -70,17 +87,24 @@ class Journal:
         self.omissions = Omissions(db, self.id)
         self.holds = Holds(db)
         self.access = Access(db)
+        self.mappings: Mappings
+        self.erasing: Erasing
+        self.fleet: Fleet | None = None
+        if isinstance(db.path, Server):
+            from .postgres import fleet, side_tables
+
+            server = cast("Postgres", db)
+            self.mappings, self.erasing = side_tables.MappingTable(server), side_tables.ServerErasing(server)
+            self.fleet = fleet.Fleet(server)
+        else:
+            self.mappings, self.erasing = MappingFolder(db.path), FileErasing(db.path)
 
     @classmethod
-    def open(cls, path: Path | str, *, create: bool = False) -> Self:
-        path = Path(path)
-        if os.path.isdir(path):
-            raise StoreError(f"{path} is a folder. Give --db the path of a file, such as {path / 'memtap.db'}.")
-        if os.path.exists(path) and not os.path.isfile(path):
-            raise StoreError(f"{path} is a device, a pipe or a socket. Give --db the path of an ordinary file.")
-        if not create and not os.path.exists(path):
-            raise StoreError(f"There is no recording at {path}. Check --db, or record one with `memtap serve`.")
-        db = Database(path, create=create)
+    def open(cls, path: Address | str, *, create: bool = False) -> Self:
+        """A text may be a `postgresql://` URL."""
+        if isinstance(path := locate(path), Path):
+            _check_file(path, create)
+        db = connect(path, create=create)
         try:
             migrate(db, adopt_blank=create)
             if create:
@@ -93,6 +117,13 @@ class Journal:
     def close(self) -> None:
         self._db.close()
 
+    def slate(self) -> Slate:
+        if isinstance(self.path, Path):
+            return FileSlate(self.path)
+        from .postgres.side_tables import ServerSlate
+
+        return ServerSlate(cast("Postgres", self._db))
+
     def has_moved(self) -> bool:
         return self._db.has_moved()
 
@@ -102,18 +133,26 @@ class Journal:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @contextmanager
+    def writing(self, wait: float | None = None) -> Generator[None]:
+        """Makes one transaction of several writes."""
+        began = False
+        try:
+            with self._db.writing() if wait is None else self._db.writing(wait):
+                began = True
+                yield
+        except BaseException:
+            self._packer = None if began else self._packer
+            raise
+
     def append(self, records: Sequence[Exchange | Gap]) -> None:
         """In one transaction. An exchange that is already there is skipped."""
-        try:
-            with self._db.writing():
-                packer = self._current_packer()
-                self._db.run_many(_INSERT, [_row(packer, each) for each in records if isinstance(each, Exchange)])
-                for gap in records:
-                    if isinstance(gap, Gap):
-                        self._db.run("INSERT INTO gaps VALUES (?, ?, ?, ?)", msgspec.structs.astuple(gap))
-        except BaseException:
-            self._packer = None
-            raise
+        with self.writing():
+            packer = self._current_packer()
+            self._db.run_many(_INSERT, [_row(packer, each) for each in records if isinstance(each, Exchange)])
+            for gap in records:
+                if isinstance(gap, Gap):
+                    self._db.run("INSERT INTO gaps VALUES (?, ?, ?, ?)", msgspec.structs.astuple(gap))
 
     def erase(
         self,
@@ -122,10 +161,11 @@ class Journal:
         omissions: Iterable[Omission],
         *,
         flags_seen: int | None = None,
+        ordered: Ordered | None = None,
     ) -> None:
         """In one transaction, which starts a new edition. Feedback and holds go with their operations."""
         db, self._packer = self._db, None
-        db.run("PRAGMA secure_delete = ON")
+        db.pragma("secure_delete = ON")
         with db.writing(wait=60):
             if flags_seen is not None and any(exchange_of(id) in gone for id in self.feedback.named_after(flags_seen)):
                 raise StoreBusyError("An answer that was about to be removed has just been flagged. Try again.")
@@ -133,10 +173,18 @@ class Journal:
             for table in ("feedback", "holds"):
                 named = db.rows(f"SELECT DISTINCT operation FROM {table}")
                 db.run_many(f"DELETE FROM {table} WHERE operation = ?", [r for r in named if exchange_of(r[0]) in gone])
-            packer = Packer(self._chunks)
+            packer, is_smaller = Packer(self._chunks), bool(gone)
             for exchange in changed:
                 db.run(_REWRITE, [*_row(packer, exchange), exchange.id])
-            reclaim(db, self._chunks)
+                is_smaller = True
+            if is_smaller:
+                reclaim(db, self._chunks)
+            if self.fleet:
+                self.fleet.readings.clear()
+            if self.fleet and ordered:
+                db.run_many("UPDATE exchanges SET seq = ? WHERE id = ?", [(-n, id) for n, id in ordered.moved.items()])
+                db.run("UPDATE exchanges SET seq = -seq WHERE seq < 0")
+                self.fleet.arrivals.note_ordered(ordered.through)
             self.omissions.add(omissions)
             db.run("UPDATE recording SET edition = edition + 1")
 
@@ -149,6 +197,8 @@ class Journal:
         return self._db.size()
 
     def scrub(self) -> str | None:
+        if self.fleet:
+            self.fleet.readings.clear()
         return self._db.scrub()
 
     def entries(self, after: int, through: int) -> Iterator[Entry]:
@@ -162,6 +212,10 @@ class Journal:
         rows = self._db.rows(f"SELECT seq, {_COLUMNS} FROM exchanges WHERE seq > ? ORDER BY seq LIMIT 1", [seq])
         return (rows[0][0], self._exchange(rows[0][1:])) if rows else None
 
+    def at(self, seq: int) -> Exchange | None:
+        rows = self._db.rows(f"SELECT {_COLUMNS} FROM exchanges WHERE seq = ?", [seq])
+        return self._exchange(rows[0]) if rows else None
+
     def get(self, exchange: str) -> Exchange | None:
         rows = self._db.rows(f"SELECT {_COLUMNS} FROM exchanges WHERE id = ?", [exchange])
         return self._exchange(rows[0]) if rows else None
@@ -173,6 +227,10 @@ class Journal:
     def has_vectors(self, exchange: str) -> bool:
         rows = self._db.rows("SELECT request_body, response_body FROM exchanges WHERE id = ?", [exchange])
         return any(recipe_of(body)[1] for row in rows for body in row)
+
+    def known(self, exchanges: Iterable[str]) -> set[str]:
+        sql = "SELECT e.id FROM json_each(?) CROSS JOIN exchanges e ON e.id = value"
+        return {id for (id,) in self._db.rows(sql, [Texts.of(exchanges)])}
 
     def id_at(self, seq: int) -> str | None:
         return self._db.value("SELECT id FROM exchanges WHERE seq = ?", [seq])
@@ -210,21 +268,28 @@ class Journal:
         return self._db.value(sql, [HOOK_UPSTREAM])
 
     def gaps(self) -> list[Gap]:
-        return [Gap(*row) for row in self._db.rows("SELECT * FROM gaps ORDER BY started_at")]
+        lasting = [Gap(*row) for row in self._db.rows("SELECT * FROM gaps")]
+        return sorted([*lasting, *(self.fleet.gaps() if self.fleet else ())], key=msgspec.structs.astuple)
+
+    def runs(self) -> list[tuple[Micros, Micros | None, str | None]]:
+        """When each recorder started and stopped, and the kinds that it was narrowed to. Oldest first."""
+        return self._db.rows("SELECT started_at, stopped_at, kinds FROM runs ORDER BY started_at, n")
 
     def pauses(self) -> list[tuple[Micros, Micros]]:
         """The spans between two runs, in which no proxy was recording."""
         found: list[tuple[Micros, Micros]] = []
         covered_to: Micros | None = None
-        for started_at, stopped_at in self._db.rows("SELECT started_at, stopped_at FROM runs ORDER BY started_at"):
+        for started_at, stopped_at, _ in self.runs():
             if covered_to is not None and covered_to < started_at:
                 found.append((covered_to, started_at))
             covered_to = max(covered_to or 0, stopped_at or END_OF_TIME)
         return found
 
     def is_being_recorded(self) -> bool:
-        """Also after a recorder has died, until the next one starts."""
-        return self._db.value("SELECT 1 FROM runs WHERE stopped_at IS NULL LIMIT 1") is not None
+        """A call may still be on its way here. So also after a recorder has died, until the next one starts."""
+        if self.fleet:
+            return self.fleet.complete_until() < END_OF_TIME
+        return self._db.value("SELECT 1 FROM main.runs WHERE stopped_at IS NULL LIMIT 1") is not None
 
     def narrowings(self) -> list[Narrowing]:
         rows = self._db.rows("SELECT started_at, stopped_at, kinds FROM runs WHERE kinds IS NOT NULL ORDER BY n")
@@ -232,7 +297,7 @@ class Journal:
 
     @contextmanager
     def recording_run(self, kinds: Sequence[Kind] = ()) -> Generator[None]:
-        """Wraps a recorder's life. One that dies inside the block becomes a gap at the next start.
+        """Wraps the life of a recorder that writes to a file. If it dies, the next start records a gap.
 
         A run holds a lock on its own byte of a side file. The system frees it on any kind of death,
         which tells a dead run from another proxy that is recording into the same journal.
@@ -243,14 +308,14 @@ class Journal:
                 for run, started_at in self._db.rows("SELECT n, started_at FROM runs WHERE stopped_at IS NULL"):
                     if _try_lock(locks, run):
                         self._close_dead_run(run, started_at)
-                sql = "INSERT INTO runs (started_at, kinds) VALUES (?, ?) RETURNING n"
+                sql = "INSERT INTO runs VALUES (NULL, ?, NULL, ?) RETURNING n"
                 own = self._db.value(sql, [now(), ",".join(kinds) or None])
                 _try_lock(locks, own)
             yield
             self._db.run("UPDATE runs SET stopped_at = ? WHERE n = ?", [now(), own])
             if self.has_moved():
                 # SQLite would leave the newest transactions in the -wal file, under the old name.
-                self._db.run("PRAGMA wal_checkpoint(TRUNCATE)")
+                self._db.pragma("wal_checkpoint(TRUNCATE)")
         finally:
             os.close(locks)
 
@@ -280,6 +345,15 @@ class Journal:
 
     def _mark(self, packed: bytes) -> PatchMark:
         return msgspec.json.decode(self._chunks.unpack(packed), type=PatchMark)
+
+
+def _check_file(path: Path, create: bool) -> None:
+    if os.path.isdir(path):
+        raise StoreError(f"{path} is a folder. Give --db the path of a file, such as {path / 'memtap.db'}.")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise StoreError(f"{path} is a device, a pipe or a socket. Give --db the path of an ordinary file.")
+    if not create and not os.path.exists(path):
+        raise StoreError(f"There is no recording at {path}. Check --db, or record one with `memtap serve`.")
 
 
 def _row(packer: Packer, exchange: Exchange) -> Row:

@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..files import decode
 
 Secret = Literal[
+    "MEMTAP_DB_PASSWORD",
     "MEMTAP_ENCRYPTION_KEY",
     "MEMTAP_OLD_ENCRYPTION_KEY",
     "MEMTAP_REDACTION_KEY",
@@ -19,7 +20,7 @@ Secret = Literal[
     "MEMTAP_TOKEN",
 ]
 _OWN = re.compile(r"_MEMTAP_.*|MEMTAP_.*(KEY|PASSWORD|TOKEN|SECRET).*")
-_URL_WITH_PASSWORD = re.compile(r"://[^/\s]*@(?![0-9]+(,|\s|$))")
+_URL_WITH_PASSWORD = re.compile(r"://[^/\s]*@(?![0-9]+(,|\s|$))|[?&]password=")
 
 
 def read_secret(variable: Secret) -> str | None:

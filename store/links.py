@@ -11,8 +11,8 @@ from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from ..model import Edge, Evidence, Kind, Micros, Use, Value
-from .database import Database, Row
-from .graph_schema import N, as_json
+from .database import Database, Numbers, Row, Texts
+from .graph_schema import N
 from .operations import HEAD, Head, head_of
 
 _USES = """
@@ -76,7 +76,7 @@ class Links:
             f"SELECT {HEAD}, s.id, evidence, confidence, guessed FROM json_each(?) "
             "CROSS JOIN operations s ON s.id = value CROSS JOIN links l ON l.source = s.n "
             "CROSS JOIN operations o ON o.n = l.target WHERE claim = ? AND o.ok ORDER BY o.started_at, o.n",
-            [as_json(set(sources)), claim],
+            [Texts.of(set(sources)), claim],
         )
         found: defaultdict[str, list[Link]] = defaultdict(list)
         for row in rows:
@@ -96,8 +96,8 @@ class Links:
         rows = self._db.rows(
             "SELECT s.id, t.id, evidence, confidence FROM json_each(?) CROSS JOIN operations t ON t.id = value "
             "CROSS JOIN links l ON l.target = t.n CROSS JOIN operations s ON s.n = l.source "
-            "WHERE +s.id IN (SELECT value FROM json_each(?))",
-            [as_json(operations)] * 2,
+            "WHERE +s.id IN (SELECT value FROM json_each(?)) ORDER BY key, s.n",
+            [Texts.of(operations)] * 2,
         )
         return [Edge(*row) for row in rows]
 
@@ -130,7 +130,7 @@ class Links:
         rows = self._db.rows(
             f"SELECT rank, version FROM hits WHERE search = {N} AND +version IN (SELECT value FROM json_each(?)) "
             "ORDER BY rank",
-            [search, as_json(versions)],
+            [search, Numbers.of(versions)],
         )
         return [(row[0], row[1]) for row in rows]
 
@@ -140,9 +140,10 @@ class Links:
         mine, theirs = ("search", "written_by") if backward else ("written_by", "search")
         rows = self._db.rows(
             f"SELECT kind, count(*) FROM (SELECT {far} AS n FROM links WHERE {near} = {N} UNION "
-            f"SELECT {theirs} FROM hits JOIN versions v ON v.n = version WHERE {mine} = {N}) "
-            "CROSS JOIN operations o USING (n) WHERE o.id NOT IN (SELECT value FROM json_each(?)) GROUP BY kind",
-            [operation, operation, as_json(but)],
+            f"SELECT {theirs} FROM hits, versions v WHERE v.n = version AND {mine} = {N}) AS near "
+            "CROSS JOIN operations o USING (n) WHERE o.id NOT IN (SELECT value FROM json_each(?)) "
+            "GROUP BY kind ORDER BY kind",
+            [operation, operation, Texts.of(but)],
         )
         return {row[0]: row[1] for row in rows}
 

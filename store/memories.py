@@ -9,13 +9,15 @@ import msgspec
 
 from ..filters import Scalar
 from ..model import END_OF_TIME, CollectionSeen, EventSeen, Micros, Place, Scope, Value, Version
-from .database import Database, Row
-from .graph_schema import N, as_json
+from .database import Database, Numbers, Row, Texts
+from .graph_schema import N
 
-_SELECT = """
-    SELECT p.store, p.collection, v.memory, v.since, v.text, v.live, w.id, s.id, v.confidence,
-           v.user_id, v.agent_id, v.session_id, v.fields, v.n
-    FROM versions v JOIN places p ON p.n = v.place
+_COLUMNS = """
+    p.store, p.collection, v.memory, v.since, v.text, v.live, w.id, s.id, v.confidence,
+    v.user_id, v.agent_id, v.session_id, v.fields, v.n
+"""
+_JOINS = """
+    JOIN places p ON p.n = v.place
     LEFT JOIN operations w ON w.n = v.written_by LEFT JOIN operations s ON s.n = v.seen_by
 """
 _PLACE = "(SELECT n FROM places WHERE store = ? AND collection = ?)"
@@ -49,8 +51,11 @@ class Memories:
     def describe(self, seen: CollectionSeen, at: Micros) -> None:
         self._db.run(
             "INSERT INTO places VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT (store, collection) DO UPDATE SET "
-            "name = coalesce(nullif(excluded.name, ''), name), width = coalesce(excluded.width, width), "
-            "metric = coalesce(excluded.metric, metric), empty_at = coalesce(empty_at, excluded.empty_at)",
+            "name = coalesce(nullif(excluded.name, ''), places.name), width = coalesce(excluded.width, places.width), "
+            "metric = coalesce(excluded.metric, places.metric), "
+            "empty_at = coalesce(places.empty_at, excluded.empty_at) "
+            "WHERE excluded.name != '' OR excluded.width IS NOT places.width "
+            "OR excluded.metric IS NOT NULL OR excluded.empty_at IS NOT NULL",
             [seen.place.store, seen.place.collection, seen.name, seen.width, seen.metric, at if seen.empty else None],
         )
 
@@ -71,7 +76,7 @@ class Memories:
     def add(self, version: Version) -> Version:
         """Put a version in its place in the memory's history, which need not be the end."""
         v, where = version, (version.place.store, version.place.collection)
-        self._db.run("INSERT INTO places (store, collection) VALUES (?, ?) ON CONFLICT DO NOTHING", where)
+        self._db.run("INSERT INTO places VALUES (NULL, ?, ?, '', NULL, NULL, NULL) ON CONFLICT DO NOTHING", where)
         n = self._db.value(
             f"INSERT INTO versions VALUES (NULL, {_PLACE}, ?, ?, 0, ?, ?, {N}, {N}, ?, ?, ?, ?, ?) RETURNING n",
             [*where, v.memory, *_state(v)],
@@ -121,7 +126,7 @@ class Memories:
         return self._versions(f"{' AND '.join(conditions)} ORDER BY v.since, v.n", parameters)
 
     def numbered(self, numbers: Sequence[int]) -> list[Version]:
-        found = {v.number: v for v in self._versions("v.n IN (SELECT value FROM json_each(?))", [as_json(numbers)])}
+        found = {v.number: v for v in self._versions("v.n IN (SELECT value FROM json_each(?))", [Numbers.of(numbers)])}
         return [found[number] for number in numbers]
 
     def state_at(self, memory: str, place: Place, at: Micros) -> Version | None:
@@ -137,7 +142,8 @@ class Memories:
         return self._versions("v.written_by IS NULL AND v.user_id IS ? AND v.live ORDER BY v.n LIMIT ?", [user, limit])
 
     def _versions(self, condition: str, parameters: Sequence[object]) -> list[Version]:
-        return [_version(row) for row in self._db.rows(f"{_SELECT} WHERE {condition}", parameters)]
+        sql = f"SELECT {_COLUMNS} FROM versions v {_JOINS} WHERE {condition}"
+        return [_version(row) for row in self._db.rows(sql, parameters)]
 
     # Hits
 
@@ -146,12 +152,12 @@ class Memories:
         rows = self._db.rows(
             "SELECT memory, v.n, since, text FROM json_each(?) CROSS JOIN versions v ON memory = value "
             f"WHERE place = {_PLACE} AND until = ? AND live",
-            [as_json(memories), place.store, place.collection, END_OF_TIME],
+            [Texts.of(memories), place.store, place.collection, END_OF_TIME],
         )
         return {row[0]: (row[1], row[2], row[3]) for row in rows}
 
     def add_hits(self, search: str, versions: Sequence[int]) -> None:
-        self._db.run(f"INSERT INTO hits SELECT {N}, key + 1, value FROM json_each(?)", [search, as_json(versions)])
+        self._db.run(f"INSERT INTO hits SELECT {N}, key + 1, value FROM json_each(?)", [search, Numbers.of(versions)])
 
     def all_have_writers(self, search: str) -> bool:
         """Every memory that it returned comes from a recorded call."""
@@ -161,7 +167,8 @@ class Memories:
     def returned_by(self, search: str, rank: int | None = None) -> list[Version]:
         """The version behind each hit, in rank order; or behind the hit of this rank."""
         rows = self._db.rows(
-            f"{_SELECT} JOIN hits h ON h.version = v.n WHERE h.search = {N} AND h.rank BETWEEN ? AND ? ORDER BY h.rank",
+            f"SELECT {_COLUMNS} FROM hits h JOIN versions v ON v.n = h.version {_JOINS} "
+            f"WHERE h.search = {N} AND h.rank BETWEEN ? AND ? ORDER BY h.rank",
             [search, rank or 1, rank or END_OF_TIME],
         )
         return [_version(row) for row in rows]
@@ -169,7 +176,8 @@ class Memories:
     def searches_returning(self, version: Version) -> list[tuple[str, int]]:
         """Each search's id, with the version's rank in it; oldest first."""
         rows = self._db.rows(
-            "SELECT o.id, rank FROM hits JOIN operations o ON o.n = search WHERE version = ? ORDER BY o.started_at",
+            "SELECT o.id, rank FROM hits JOIN operations o ON o.n = search WHERE version = ? "
+            "ORDER BY o.started_at, o.n, rank",
             [version.number],
         )
         return [(row[0], row[1]) for row in rows]
@@ -180,7 +188,7 @@ class Memories:
         """The first report of an outcome stands: it is the earliest proof that the work was over."""
         self._db.run(
             f"INSERT INTO events VALUES ({N}, ?, ?, ?) ON CONFLICT (submit) DO UPDATE SET "
-            "status = excluded.status, at = excluded.at, error = excluded.error WHERE status = 'pending'",
+            "status = excluded.status, at = excluded.at, error = excluded.error WHERE events.status = 'pending'",
             [submit, seen.status, at, seen.error],
         )
 

@@ -1,6 +1,6 @@
 """The journal's schema, as numbered migrations. docs/schema.md describes the result.
 
-A released migration never changes. The journal's format version is the number applied to it.
+Each runs on both engines. A released migration never changes. The journal's format version is the number applied to it.
 """
 
 from __future__ import annotations
@@ -48,7 +48,6 @@ def _first_schema(db: Database) -> None:
         CREATE TABLE runs (n INTEGER PRIMARY KEY, started_at INTEGER NOT NULL, stopped_at INTEGER)
     """)
     db.run("INSERT INTO recording VALUES (?)", [uuid.uuid4().hex])
-    db.run(f"PRAGMA application_id = {JOURNAL_APPLICATION_ID}")
 
 
 def _count_erasures(db: Database) -> None:
@@ -139,6 +138,47 @@ def _guard_the_recording(db: Database) -> None:
         );
         CREATE INDEX access_by_allowance ON access_log (allowance)
     """)
+    if db.is_shared:
+        _gather_a_fleet(db)
+
+
+def _gather_a_fleet(db: Database) -> None:
+    """A file has none of these. It keeps mappings, and the deaths of derivers, in files beside it."""
+    db.run_script("""
+        ALTER TABLE recording ADD COLUMN scrubbed TEXT;
+        ALTER TABLE runs ADD COLUMN sidecar TEXT;
+        CREATE INDEX runs_by_sidecar ON runs (sidecar);
+        CREATE TABLE sidecars (
+            n INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            name TEXT NOT NULL,
+            state TEXT NOT NULL DEFAULT 'running',
+            shipped INTEGER NOT NULL DEFAULT 0,
+            until INTEGER NOT NULL,
+            heard_at INTEGER NOT NULL,
+            skew INTEGER NOT NULL DEFAULT 0,
+            waiting INTEGER NOT NULL DEFAULT 0
+        );
+        CREATE INDEX sidecars_at_large ON sidecars (n) WHERE state != 'stopped';
+        CREATE TABLE imports (recording TEXT PRIMARY KEY, seq INTEGER NOT NULL, finished_at INTEGER NOT NULL);
+        CREATE TABLE arrivals (
+            n INTEGER PRIMARY KEY AUTOINCREMENT,
+            received_at INTEGER NOT NULL,
+            at INTEGER NOT NULL,
+            shift INTEGER NOT NULL,
+            is_call BOOLEAN NOT NULL,
+            size INTEGER NOT NULL,
+            record BLOB NOT NULL
+        );
+        CREATE INDEX arrivals_by_time ON arrivals (at, n);
+        CREATE TABLE frontier (started_at INTEGER NOT NULL);
+        INSERT INTO frontier VALUES (0);
+        CREATE TABLE disorder (seq INTEGER NOT NULL, since INTEGER NOT NULL, until INTEGER NOT NULL);
+        CREATE TABLE mappings (name TEXT PRIMARY KEY, definition TEXT NOT NULL);
+        CREATE UNLOGGED TABLE readings (seq INTEGER PRIMARY KEY, reader INTEGER, reading BLOB);
+        CREATE UNLOGGED TABLE slate (n INTEGER PRIMARY KEY, lines BLOB NOT NULL);
+        CREATE INDEX access_in_order ON access_log (allowance, n)
+    """)
 
 
 MIGRATIONS: list[Callable[[Database], None]] = [
@@ -151,22 +191,25 @@ MIGRATIONS: list[Callable[[Database], None]] = [
 
 
 def migrate(db: Database, *, adopt_blank: bool) -> None:
-    """Bring the file to the current format. A file that is not ours, or is newer, is left untouched."""
+    """Bring the journal to the current format. One that is not ours, or is newer, is left untouched."""
     version = _version(db, adopt_blank)
     db.use_wal()
     if version < len(MIGRATIONS):
         with db.writing():
             # Asked again under the lock: another process may have migrated meanwhile.
-            for migration in MIGRATIONS[_version(db, adopt_blank) :]:
+            missing = MIGRATIONS[_version(db, adopt_blank) :]
+            db.set_stamp(JOURNAL_APPLICATION_ID, len(MIGRATIONS))
+            for migration in missing:
                 migration(db)
-            db.run(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
 def _version(db: Database, adopt_blank: bool) -> int:
-    [(owner, version, tables)] = db.rows(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    )
+    owner, version, tables = db.stamp()
     if owner != JOURNAL_APPLICATION_ID:
+        if db.is_shared and tables:
+            raise StoreError(f"The schema in {db.path} has tables that are not memtap's. Name another: ?schema=NAME.")
+        if db.is_shared and not adopt_blank:
+            raise StoreError(f"There is no recording in {db.path}. Check --db, or begin one with `memtap worker`.")
         if owner or version or tables:
             raise StoreError(f"{db.path} is an SQLite database, but not a memtap recording. Check --db.")
         if not adopt_blank:

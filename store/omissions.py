@@ -8,7 +8,7 @@ import msgspec
 
 from ..model import Hold, Micros, Omission
 from ..text import key
-from .database import Database
+from .database import Database, Numbers, Row
 
 
 class Omissions:
@@ -18,14 +18,27 @@ class Omissions:
         self._db, self._salt = db, salt
 
     def add(self, omissions: Iterable[Omission]) -> None:
+        self._add([(_whose(self._salt, each.user), each.reason, each.until, each.calls) for each in omissions])
+
+    def take_over(self, imported: Omissions, since: Micros) -> None:
+        """They keep the salt of their own recording."""
+        self._add(imported._db.rows("SELECT whose, reason, until, calls FROM omissions WHERE until > ?", [since]))
+
+    def _add(self, rows: Iterable[Row]) -> None:
         self._db.run_many(
             "INSERT INTO omissions VALUES (?, ?, ?, ?) ON CONFLICT (whose, reason) DO UPDATE SET "
-            "until = max(omissions.until, excluded.until), calls = omissions.calls + excluded.calls",
-            [(self._whose(each.user), each.reason, each.until, each.calls) for each in omissions],
+            "until = CASE WHEN excluded.until > omissions.until THEN excluded.until ELSE omissions.until END, "
+            "calls = omissions.calls + excluded.calls",
+            rows,
         )
 
     def of(self, user: str | None) -> list[Omission]:
-        rows = self._db.rows("SELECT reason, until, calls FROM omissions WHERE whose = ?", [self._whose(user)])
+        imported = self._db.rows("SELECT recording FROM main.imports") if self._db.is_shared else []
+        rows = self._db.rows(
+            "SELECT reason, max(until), sum(calls) FROM omissions WHERE whose IN (SELECT value FROM json_each(?)) "
+            "GROUP BY reason ORDER BY reason",
+            [Numbers.of(_whose(salt, user) for (salt,) in [(self._salt,), *imported])],
+        )
         return [Omission(user, *row) for row in rows]
 
     def horizon(self) -> Micros:
@@ -39,8 +52,9 @@ class Omissions:
     def count(self) -> int:
         return self._db.value("SELECT sum(calls) FROM omissions") or 0
 
-    def _whose(self, user: str | None) -> int:
-        return 0 if user is None else key(self._salt, user)
+
+def _whose(salt: str, user: str | None) -> int:
+    return 0 if user is None else key(salt, user)
 
 
 class Holds:
@@ -57,4 +71,6 @@ class Holds:
         return [Hold(*row) for row in self._db.rows("SELECT * FROM holds ORDER BY at, operation, reason")]
 
     def on(self, operation: str) -> list[Hold]:
-        return [Hold(*row) for row in self._db.rows("SELECT * FROM holds WHERE operation = ?", [operation])]
+        return [
+            Hold(*row) for row in self._db.rows("SELECT * FROM holds WHERE operation = ? ORDER BY reason", [operation])
+        ]

@@ -20,9 +20,9 @@ from ..model import (
     Value,
     exchange_of,
 )
-from .database import Database, Row, marks
+from .database import Database, Numbers, Row, marks
 from .details import Details
-from .graph_schema import N, as_json
+from .graph_schema import N
 
 HEAD = (
     "o.id, o.kind, o.started_at, o.ended_at, o.ok, o.user_id, o.agent_id, o.session_id, o.basis, o.thread, "
@@ -106,7 +106,7 @@ class Operations:
 
     def count_by_kind(self, since: Micros) -> dict[Kind, int]:
         # The plus keeps SQLite from reading the whole index by kind.
-        rows = self._db.rows("SELECT kind, count(*) FROM operations WHERE started_at >= ? GROUP BY +kind", [since])
+        rows = self._db.rows("SELECT +kind, count(*) FROM operations WHERE started_at >= ? GROUP BY 1", [since])
         return {row[0]: row[1] for row in rows}
 
     def named(self, name: str) -> Operation | None:
@@ -148,7 +148,7 @@ class Operations:
         """Those that ran entirely within the span, newest first; anyone's, unless a user is named."""
         rows = self._db.rows(
             f"SELECT {HEAD} FROM operations o WHERE {'' if user is None else 'user_id = ? AND '} kind = ? "
-            "AND started_at BETWEEN ? AND ? AND ended_at <= ? ORDER BY started_at DESC LIMIT ?",
+            "AND started_at BETWEEN ? AND ? AND ended_at <= ? ORDER BY started_at DESC, n DESC LIMIT ?",
             [*([] if user is None else [user]), kind, since, until, until, limit],
         )
         return [head_of(row) for row in rows]
@@ -157,7 +157,7 @@ class Operations:
         """Those that began within the span, oldest first: this user's, or for None those of no known user."""
         rows = self._db.rows(
             f"SELECT {HEAD} FROM operations o WHERE user_id IS ? AND kind = ? AND started_at BETWEEN ? AND ? "
-            "ORDER BY started_at LIMIT ?",
+            "ORDER BY started_at, n LIMIT ?",
             [user, kind, since, until, limit],
         )
         return [head_of(row) for row in rows]
@@ -174,8 +174,8 @@ class Operations:
     def add_clues(self, operation: Operation | Head, keys: Collection[int]) -> None:
         if keys:
             self._db.run(
-                f"INSERT OR IGNORE INTO clues SELECT value, ?, {N} FROM json_each(?)",
-                [operation.ended_at, operation.id, as_json(keys)],
+                f"INSERT INTO clues SELECT value, ?, {N} FROM json_each(?) WHERE true ON CONFLICT DO NOTHING",
+                [operation.ended_at, operation.id, Numbers.of(keys)],
             )
 
     def with_clue(self, key: int, since: Micros, until: Micros, limit: int) -> list[Head]:
@@ -192,7 +192,7 @@ class Operations:
         rows = self._db.rows(
             "SELECT value FROM json_each(?) "
             "WHERE EXISTS (SELECT 1 FROM clues c WHERE c.key = value AND at BETWEEN ? AND ?) ORDER BY value",
-            [as_json(keys), since, until],
+            [Numbers.of(keys), since, until],
         )
         return [key for (key,) in rows]
 

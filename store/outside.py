@@ -12,8 +12,7 @@ import msgspec
 from ..filters import Scalar
 from ..model import SECOND, Micros, Value
 from ..text import key, plain
-from .database import Database
-from .graph_schema import as_json
+from .database import Database, Texts
 from .scope_views import Limits
 
 JUST_BEFORE, RECENT_SEARCHES = 600 * SECOND, 8
@@ -65,11 +64,11 @@ class Outside:
             CROSS JOIN main.hits h ON h.search IN (
                 SELECT n FROM main.operations WHERE kind = 'retrieve'
                 AND started_at BETWEEN o.started_at - {JUST_BEFORE} AND o.started_at
-                ORDER BY started_at DESC LIMIT {RECENT_SEARCHES}
+                ORDER BY started_at DESC, n DESC LIMIT {RECENT_SEARCHES}
             ) CROSS JOIN main.versions v ON v.n = h.version
             WHERE {mine} AND o.kind = 'generate' AND s.role != 'assistant'
-            AND (s.role != 'user' OR instr({_TEXT}, char(10))) AND v.user_id IS NOT o.user_id AND instr(v.text, ' ')
-            AND instr({_TEXT}, substr(v.text, 1, {OPENING_CHARS}))
+            AND (s.role != 'user' OR instr({_TEXT}, char(10)) > 0) AND v.user_id IS NOT o.user_id
+            AND instr(v.text, ' ') > 0 AND instr({_TEXT}, substr(v.text, 1, {OPENING_CHARS})) > 0
         """
         versions = self._db.rows(
             f"SELECT memory, text, user_id, fields FROM main.versions v WHERE n IN ({reached}) "
@@ -134,7 +133,7 @@ class Outside:
             "json_each(?) CROSS JOIN main.operations o ON o.id = value CROSS JOIN main.links l ON l.target = o.n "
             "CROSS JOIN main.operations s ON s.n = l.source "
             f"WHERE NOT s.is_answer AND NOT {self._limits.operation('s')}",
-            as_json(calls),
+            Texts.of(calls),
         )
 
     def has_part_of(self, user: str | None, until: Micros) -> bool:

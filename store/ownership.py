@@ -9,8 +9,7 @@ import msgspec
 
 from ..filters import Fields, Scalar
 from ..model import Kind, Micros
-from .database import Database, Row
-from .graph_schema import as_json
+from .database import Database, Numbers, Row
 from .statements import TEXT
 
 _PAGE = 2000
@@ -66,7 +65,7 @@ class Ownership:
             "SELECT o.id, version FROM json_each(?) CROSS JOIN hits ON version = value "
             "JOIN operations o ON o.n = search ORDER BY o.n, rank"
         )
-        return [(row[0], row[1]) for row in self._db.rows(sql, [as_json(versions)])]
+        return [(row[0], row[1]) for row in self._db.rows(sql, [Numbers.of(versions)])]
 
     def unread(self) -> set[str]:
         return {row[0] for row in self._db.rows("SELECT exchange FROM unread")}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Self
 
+from ..address import Address, beside
 from ..model import END_OF_TIME, Micros, Value, now
 from .grants import Grant
 from .graph import Graph
@@ -16,7 +16,7 @@ class Status(Value, frozen=True):
     exchanges: int
     operations: int
     pending: int
-    """Exchanges in the journal that the graph does not reflect yet."""
+    """Exchanges in the journal, or waiting for their place in it, that the graph does not reflect yet."""
     dropped: int
     """Exchanges known to have been relayed and not recorded."""
     unrecognised: int
@@ -32,10 +32,10 @@ class Recording:
         self.confinement: Confinement | None = None
 
     @classmethod
-    def open(cls, path: Path | str, *, create: bool = False) -> Self:
+    def open(cls, path: Address | str, *, create: bool = False) -> Self:
         journal = Journal.open(path, create=create)
         try:
-            return cls(journal, Graph(Path(f"{path}.graph"), journal))
+            return cls(journal, Graph(beside(journal.path, "graph"), journal))
         except BaseException:
             journal.close()
             raise
@@ -65,16 +65,19 @@ class Recording:
         return any(part._db.is_held(seconds) for part in (self.journal, self.graph))  # pyright: ignore[reportPrivateUsage]
 
     def pending(self) -> int:
-        return self.journal.count(after=self.graph.derived_up_to)
+        # Arrivals first: one that is admitted between the two counts is then counted twice, and not missed.
+        arrived = fleet.arrivals.count() if (fleet := self.journal.fleet) else 0
+        return arrived + self.journal.count(after=self.graph.derived_up_to)
 
     def size(self) -> int:
         return self.journal.size() + self.graph.size()
 
     def complete_until(self) -> Micros:
         """Calls that ended later may be missing from the graph."""
+        shipped = fleet.complete_until() if (fleet := self.journal.fleet) else END_OF_TIME
         if self.pending():
-            return next((operation.started_at for operation in self.graph.operations.newest()), 0)
-        return now() if self.graph.survey.may_be_recording() else END_OF_TIME
+            return min(shipped, next((operation.started_at for operation in self.graph.operations.newest()), 0))
+        return min(shipped, now() if self.journal.is_being_recorded() else END_OF_TIME)
 
     def status(self) -> Status:
         gaps = self.journal.gaps()

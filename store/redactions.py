@@ -30,4 +30,5 @@ class Redactions:
     def add(self, scheme: Scheme) -> None:
         s = scheme
         row = [s.since, " ".join(s.detectors), " ".join(s.patterns), s.sealed_patterns, s.key_check, s.earlier_calls]
-        self._db.run("INSERT INTO redactions VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
+        with self._db.writing():
+            self._db.run("INSERT INTO redactions VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)

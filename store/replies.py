@@ -7,20 +7,23 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ..errors import StoreBusyError, StoreError
+from ..address import Address, beside
+from ..errors import StoreError
 from ..model import SECOND, Micros, now
-from .database import Database
+from .caches import open_cache
+from .database import Database, exists
 
 LIFETIME: Micros = 24 * 3600 * SECOND
 """A reply may repeat what a user said, so it is not kept for long."""
+_TABLE = "replies (key TEXT PRIMARY KEY, at INTEGER NOT NULL, body BLOB)"
 
 
 class Replies:
     """Keys are hashes of requests. The file is private, and is made on first use. Threads may share this."""
 
-    def __init__(self, recording: Path, may_keep: Callable[[bytes], bool] | None = None) -> None:
+    def __init__(self, recording: Address, may_keep: Callable[[bytes], bool] | None = None) -> None:
         self._may_keep = may_keep
-        self.path = Path(f"{recording}.replies")
+        self.path = beside(recording, "replies")
         self._lock = threading.Lock()
         self._ready = False
 
@@ -29,8 +32,11 @@ class Replies:
         with self._opened():
             pass
 
+    def exists(self) -> bool:
+        return exists(self.path)
+
     def get(self, key: str) -> bytes | None:
-        if not self.path.exists():
+        if not self.exists():
             return None
         with self._opened() as db:
             return db.value("SELECT body FROM replies WHERE key = ? AND at > ?", [key, now() - LIFETIME])
@@ -38,20 +44,20 @@ class Replies:
     def put(self, key: str, body: bytes) -> None:
         if self._may_keep and not self._may_keep(body):
             return
+        sql = "INSERT INTO replies VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET (at, body) = (?, ?)"
         with self._opened() as db:
-            db.run("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", [key, now(), body])
+            db.run(sql, [key, *[now(), body] * 2])
 
     def discard(self, keys: Iterable[str]) -> None:
-        if self.path.exists():
+        if self.exists():
             with self._opened() as db, db.writing():
                 db.run_many("DELETE FROM replies WHERE key = ?", [[key] for key in keys])
 
     def clear(self) -> None:
         """A key does not tell whose request it stands for, so forgetting anybody takes all."""
-        if self.path.exists():
+        if self.exists():
             with self._opened() as db:
-                db.run("DELETE FROM replies")
-                db.run("VACUUM")
+                db.run_script("TRUNCATE replies" if db.is_shared else "DELETE FROM replies;\nVACUUM")
 
     def close(self) -> None:
         """Nothing stays open between two uses."""
@@ -59,15 +65,14 @@ class Replies:
     @contextmanager
     def _opened(self) -> Generator[Database]:
         """A connection serves only the thread that made it, and costs little beside a model's reply."""
-        with self._lock, closing(Database(self.path, create=True)) as db:
-            try:
-                db.run("PRAGMA secure_delete = ON")
+        try:
+            with self._lock, closing(open_cache(self.path, _TABLE)) as db:
+                db.pragma("secure_delete = ON")
                 if not self._ready:
-                    db.run("CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, at INTEGER NOT NULL, body BLOB)")
                     db.run("DELETE FROM replies WHERE at <= ?", [now() - LIFETIME])
                     self._ready = True
                 yield db
-            except StoreBusyError:
+        except StoreError as error:
+            if type(error) is not StoreError or not isinstance(self.path, Path) or not self.path.exists():
                 raise
-            except StoreError as error:
-                raise StoreError(f"{error} It holds only kept replies, so it may be deleted.") from None
+            raise StoreError(f"{error} It holds only kept replies, so it may be deleted.") from None

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from functools import cached_property
-from pathlib import Path
 
+from ..address import Address, beside
+from .caches import open_cache
 from .database import Database
 
 
 class Rulings:
     """Keys are hashes and values are outcomes, so the file holds no user's words. It is made on first use."""
 
-    def __init__(self, recording: Path) -> None:
-        self._path = Path(f"{recording}.rulings")
+    def __init__(self, recording: Address) -> None:
+        self._path = beside(recording, "rulings")
 
     @cached_property
     def _db(self) -> Database:
-        db = Database(self._path, create=True)
-        db.run("CREATE TABLE IF NOT EXISTS rulings (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID")
-        return db
+        return open_cache(self._path, "rulings (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID")
 
     def get(self, key: str) -> str | None:
         return self._db.value("SELECT value FROM rulings WHERE key = ?", [key])

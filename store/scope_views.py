@@ -1,7 +1,7 @@
 """Temporary views that take the names of a recording's tables, and hold only the rows within a grant.
 
-SQLite looks for a name among the temporary objects first. So every query of the connection reads the views, whether it
-was written with scopes in mind or not, and none can write. A table that has no rule here is shown empty.
+Every query of the connection reads the views, whether it was written with scopes in mind or not, and none can write.
+A table that has no rule here is shown empty.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ WITHHELD = "(withheld)"
 class Rule(Value, frozen=True):
     """What is shown of a table, which goes by `t` in these expressions."""
 
-    rows: str = "1"
+    rows: str = "true"
     columns: Mapping[str, str] = {}
     """Those that are shown as something else."""
     only: Collection[str] | None = None
@@ -67,10 +67,10 @@ def graph_rules(limits: Limits) -> dict[str, Rule]:
         f"coalesce(t.{column}, (SELECT text FROM main.statements WHERE n = t.{column}_in))"
         for column in ("text", "replies_to")
     )
-    reason = f"iif({_among('t.reason', ('unrecognised', *get_args(Flaw)))}, t.reason, 'failed')"
+    reason = _either(_among("t.reason", ("unrecognised", *get_args(Flaw))), "t.reason", "'failed'")
     return {
         "operations": Rule(
-            limits.operation("t"), {"thread": f"iif(t.thread != t.id, coalesce(({thread}), t.id), t.thread)"}
+            limits.operation("t"), {"thread": _either("t.thread != t.id", f"coalesce(({thread}), t.id)", "t.thread")}
         ),
         "links": Rule(f"{seen('t.source')} AND {seen('t.target')}"),
         "uses": Rule(f"{seen('t.source')} AND {seen('t.prompt')}"),
@@ -84,7 +84,7 @@ def graph_rules(limits: Limits) -> dict[str, Rule]:
             {
                 "text": f"masked(t.user_id, {text})",
                 "replies_to": f"masked_excerpt(t.user_id, {before})",
-                **dict.fromkeys(("text_in", "replies_to_in"), "NULL"),
+                **{column: _no(column) for column in ("text_in", "replies_to_in")},
             },
         ),
         # Whose these calls were is unknown, and a path may name them. Any verdict must know that they happened.
@@ -98,36 +98,47 @@ def journal_rules(limits: Limits) -> dict[str, Rule]:
     return {
         # No bodies: those are as they were relayed, and nothing in them is masked.
         "exchanges": Rule(
-            columns={"request_headers": "iif(is_own(t.id || '.0'), t.request_headers, NULL)"}, only=("seq", "id")
+            columns={"request_headers": _either("is_own(t.id || '.0')", "t.request_headers")}, only=("seq", "id")
         ),
         "feedback": Rule("is_own(t.operation)", {name: f"masked_about(t.operation, t.{name})" for name in texts}),
         "holds": Rule("is_own(t.operation)"),
-        "access_log": Rule(limits.user("t") if grant.agents is None else "0"),
+        "access_log": Rule(limits.user("t") if grant.agents is None else "false"),
     }
 
 
-GRAPH_UNLIMITED = ("chunks", "primers", "extensions", "statement_counts", "statement_terms", "statement_vocabulary")
+GRAPH_UNLIMITED = (
+    *("chunks", "primers", "extensions"),
+    *("statement_counts", "statement_terms", "statement_totals", "statement_vocabulary"),
+)
 """Reached only by way of a row that is shown. The index has no texts, and gives numbers to look up in `statements`."""
 JOURNAL_UNLIMITED = ("chunks", "recording", "gaps", "runs", "omissions", "redactions")
 """When and how memtap was looking, which a verdict must know. They name nobody."""
 
 
 def shadow(db: Database, rules: Mapping[str, Rule], unlimited: Collection[str]) -> None:
-    db.run("PRAGMA temp_store = MEMORY")  # The views spell out users' ids, and a temporary file is not encrypted.
-    tables = db.rows(
-        "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type != 'shadow' AND name NOT GLOB 'sqlite_*'"
-    )
-    for table in (name for (name,) in tables if name not in unlimited):
-        rule = rules.get(table, Rule("0"))
-        names = [name for (name,) in db.rows("SELECT name FROM pragma_table_info(?, 'main')", [table])]
-        plain = {name: f't."{name}"' if rule.only is None or name in rule.only else "NULL" for name in names}
+    tables, views = db.columns(), dict[str, str]()
+    for table in tables.keys() - unlimited:
+        rule = rules.get(table, Rule("false"))
+        plain = {name: f't."{name}"' if rule.only is None or name in rule.only else _no(name) for name in tables[table]}
         columns = ", ".join(f'{rule.columns.get(name, shown)} AS "{name}"' for name, shown in plain.items())
-        db.run(f'CREATE TEMP VIEW "{table}" AS SELECT {columns} FROM main."{table}" t WHERE {rule.rows}')
+        views[table] = f'SELECT {columns} FROM main."{table}" t WHERE {rule.rows}'
+    db.shadow(views, tables.keys() & unlimited)
+
+
+def _no(column: str) -> str:
+    """NULL, of that column's type."""
+    return _either("false", f't."{column}"')
+
+
+def _either(condition: str, then: str, otherwise: str = "NULL") -> str:
+    return f"CASE WHEN {condition} THEN {then} ELSE {otherwise} END"
 
 
 def _among(column: str, values: Collection[str] | None) -> str:
     """Never NULL, so that it can be negated. A view takes no parameters, and hexadecimal needs no quoting."""
     if values is None:
-        return "1"
+        return "true"
+    if not values:
+        return "false"
     listed = ", ".join(f"CAST(x'{value.encode().hex()}' AS TEXT)" for value in values)
     return f"(+{column} IS NOT NULL AND +{column} IN ({listed}))"

@@ -15,12 +15,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-import msgspec
-
 from ..model import END_OF_TIME, Micros, Statement
 from ..text import key, plain, terms
-from .database import Database, Row, marks
-from .graph_schema import N, as_json
+from .database import Database, Numbers, Row, marks
+from .graph_schema import N
+from .terms import index_of
 
 TEXT, _BEFORE = (
     f"coalesce(s.{column}, (SELECT text FROM statements WHERE n = s.{column}_in))" for column in ("text", "replies_to")
@@ -40,8 +39,6 @@ _SHORTLISTED = 3
 _LENGTH_PENALTY = 0.7
 """What BM25's usual constants come to, for a term that occurs once."""
 
-_decode_numbers = msgspec.json.Decoder(list[int]).decode
-
 Users = Sequence[str | None]
 """None stands for texts of no known user, such as shared documents."""
 
@@ -49,6 +46,7 @@ Users = Sequence[str | None]
 class Statements:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._terms = index_of(db)
 
     def add(self, statement: Statement) -> None:
         s, digest = statement, key(plain(statement.text))
@@ -58,7 +56,8 @@ class Statements:
 
     def _shared(self, text: str, digest: int) -> tuple[str, None] | tuple[None, int]:
         """The text, or the statement that already holds it. A message comes again in the add and in each reply."""
-        sql = "SELECT n FROM (SELECT n, text FROM statements WHERE digest = ? ORDER BY at LIMIT ?) WHERE text = ?"
+        first = "SELECT n, text FROM statements WHERE digest = ? ORDER BY at, n LIMIT ?"
+        sql = f"SELECT n FROM ({first}) AS copies WHERE text = ?"
         holder = len(text) >= _SHARED_CHARS and self._db.value(sql, [digest, _COPIES_COMPARED, text])
         return (None, holder) if holder else (text, None)
 
@@ -72,7 +71,7 @@ class Statements:
     def holding(self, part: str) -> Iterator[str]:
         """Each text with this in it: the memories, then all that was said, both newest first. It reads them all."""
         for table in ("versions", "statements"):
-            sql = f"SELECT n, text FROM {table} WHERE n < ? AND instr(text, ?) ORDER BY n DESC LIMIT ?"
+            sql = f"SELECT n, text FROM {table} WHERE n < ? AND instr(text, ?) > 0 ORDER BY n DESC LIMIT ?"
             before = END_OF_TIME
             while rows := self._db.rows(sql, [before, part, _INDEX_BATCH]):
                 yield from (text for _, text in rows)
@@ -91,23 +90,19 @@ class Statements:
         ):
             self._db.run("UPDATE statements SET user_id = ? WHERE n = ?", [user, n])
             if indexed:
-                self._db.run(
-                    "INSERT INTO statement_terms (statement_terms, rowid, terms) VALUES ('delete', ?, ?)",
-                    [n, _tokens(old, *texts)],
-                )
+                self._terms.remove((n, _tokens(old, *texts)))
                 self._count({old: -1})
                 self._index([(n, user, *texts)])
 
     def _index(self, rows: Sequence[Row]) -> None:
         """Each row is a statement's number, its user and its texts."""
-        sql = "INSERT INTO statement_terms (rowid, terms) VALUES (?, ?)"
-        self._db.run_many(sql, [(n, _tokens(user, *texts)) for n, user, *texts in rows])
+        self._terms.add([(n, _tokens(user, *texts)) for n, user, *texts in rows])
         self._count(Counter(row[1] for row in rows))
 
     def _count(self, more: Mapping[str | None, int]) -> None:
         self._db.run_many(
             "INSERT INTO statement_counts VALUES (?, ?) "
-            "ON CONFLICT DO UPDATE SET statements = statements + excluded.statements",
+            "ON CONFLICT (prefix) DO UPDATE SET statements = statement_counts.statements + excluded.statements",
             [(_prefix(user), count) for user, count in more.items()],
         )
 
@@ -116,13 +111,13 @@ class Statements:
         return [Statement(*row) for row in rows]
 
     def text_of(self, operation: str, role: str) -> str | None:
-        sql = f"SELECT {TEXT} FROM statements s WHERE operation = {N} AND role = ?"
+        sql = f"SELECT {TEXT} FROM statements s WHERE operation = {N} AND role = ? ORDER BY n LIMIT 1"
         return self._db.value(sql, [operation, role])
 
     def same(self, text: str, since: Micros, until: Micros, limit: int) -> list[Statement]:
         """Anyone's statements of these very words within the span, oldest first."""
         rows = self._db.rows(
-            f"SELECT {_COLUMNS} FROM {_FROM} WHERE digest = ? AND at BETWEEN ? AND ? ORDER BY at LIMIT ?",
+            f"SELECT {_COLUMNS} FROM {_FROM} WHERE digest = ? AND at BETWEEN ? AND ? ORDER BY at, s.n LIMIT ?",
             [key(plain(text)), since, until, limit],
         )
         return [Statement(*row) for row in rows]
@@ -131,7 +126,7 @@ class Statements:
         """These users' statements of these very words, oldest first, however many others have said them too."""
         sql = (
             f"SELECT {_COLUMNS} FROM {_FROM} WHERE s.user_id IS ? AND digest = ? AND +at BETWEEN ? AND ? "
-            "ORDER BY +at LIMIT ?"
+            "ORDER BY +at, s.n LIMIT ?"
         )
         rows = (self._db.rows(sql, [user, key(plain(text)), since, until, limit]) for user in dict.fromkeys(users))
         return sorted((Statement(*row) for found in rows for row in found), key=lambda statement: statement.at)
@@ -144,37 +139,28 @@ class Statements:
         if not wanted or not users:
             return []
         self.index()
-        holders = self._holders([f'"{_prefix(user)}{word}"' for user in users for word in wanted])
+        holders = self._terms.holders([_prefix(user) + word for user in users for word in wanted])
         if not holders:
             return []
         if sum(map(len, holders.values())) <= _RANKED_IN_FULL:
+            scored, parameters = self._terms.scored(holders)
             rows = self._db.rows(
-                f"SELECT {_COLUMNS} FROM statement_terms t CROSS JOIN {_FROM} "
-                f"WHERE statement_terms MATCH ? AND s.n = t.rowid AND s.at <= ? AND s.role IN ({marks(roles)}) "
-                "ORDER BY bm25(statement_terms), s.n LIMIT ?",
-                [" OR ".join(holders), until, *roles, limit],
+                f"SELECT {_COLUMNS} FROM ({scored}) AS t CROSS JOIN {_FROM} WHERE s.n = t.statement "
+                f"AND s.at <= ? AND s.role IN ({marks(roles)}) ORDER BY t.score, s.n LIMIT ?",
+                [*parameters, until, *roles, limit],
             )
         else:
             rows = self._heaviest(_weights(holders.values(), self.corpus(users).size), roles, until, limit)
         return [Statement(*row) for row in rows if row[4] in users]
-
-    def _holders(self, phrases: Sequence[str]) -> dict[str, list[int]]:
-        """The statements that hold each phrase, where any do. This reads the index alone."""
-        rows = self._db.rows(
-            "SELECT value, (SELECT group_concat(rowid) FROM statement_terms WHERE statement_terms MATCH value) "
-            "FROM json_each(?)",
-            [as_json(phrases)],
-        )
-        return {phrase: _decode_numbers(f"[{numbers}]") for phrase, numbers in rows if numbers}
 
     def _heaviest(self, weights: Mapping[int, float], roles: Sequence[str], until: Micros, limit: int) -> list[Row]:
         """Loads only a shortlist, and ranks that by length too: a long text may hold the terms by chance."""
         ranked, wanted = sorted(weights, key=weights.__getitem__, reverse=True), _SHORTLISTED * limit
         sql = (
             f"SELECT s.n, {_COLUMNS} FROM json_each(?) CROSS JOIN {_FROM} "
-            f"WHERE s.n = value AND s.at <= ? AND s.role IN ({marks(roles)})"
+            f"WHERE s.n = value AND s.at <= ? AND s.role IN ({marks(roles)}) ORDER BY key"
         )
-        pages = (as_json(ranked[start : start + wanted]) for start in range(0, len(ranked), wanted))
+        pages = (Numbers.of(ranked[start : start + wanted]) for start in range(0, len(ranked), wanted))
         shortlist = list(islice((row for page in pages for row in self._db.rows(sql, [page, until, *roles])), wanted))
         usual = 1 + sum(len(row[3]) for row in shortlist) / max(1, len(shortlist))
         shortlist.sort(key=lambda row: (-weights[row[0]] / (1 + _LENGTH_PENALTY * len(row[3]) / usual), row[0]))
@@ -189,17 +175,16 @@ class Corpus:
     """How common each term is in some users' statements."""
 
     def __init__(self, db: Database, users: Users) -> None:
-        self._db = db
+        self._terms = index_of(db)
         self._users = users
         self._counts: dict[str, int] = {}
         sql = "SELECT statements FROM statement_counts WHERE prefix = ?"
         self.size: int = sum(db.value(sql, [_prefix(user)]) or 0 for user in users)
 
     def frequencies(self, terms: Collection[str]) -> Mapping[str, int]:
-        sql = "SELECT doc FROM statement_vocabulary WHERE term = ?"
         for term in terms:
             if term not in self._counts:
-                self._counts[term] = sum(self._db.value(sql, [_prefix(user) + term]) or 0 for user in self._users)
+                self._counts[term] = sum(self._terms.count(_prefix(user) + term) for user in self._users)
         return {term: self._counts[term] for term in terms}
 
 
@@ -218,6 +203,6 @@ def _prefix(user: str | None) -> str:
     return "0" * 8 if user is None else f"{key(user) & 0xFFFFFFFF:08x}"
 
 
-def _tokens(user: str | None, *texts: str | None) -> str:
+def _tokens(user: str | None, *texts: str | None) -> list[str]:
     prefix = _prefix(user)
-    return " ".join([prefix + term for text in texts if text for term in terms(text)])
+    return [prefix + term for text in texts if text for term in terms(text)]

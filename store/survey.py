@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import closing
-from pathlib import Path
+from collections.abc import Callable
 
 import msgspec
 
@@ -26,9 +25,9 @@ class Life(Value, frozen=True):
 
 
 class Survey:
-    def __init__(self, db: Database, journal: Path) -> None:
+    def __init__(self, db: Database, may_be_recording: Callable[[], bool]) -> None:
         self._db = db
-        self._journal = journal
+        self.may_be_recording = may_be_recording
 
     def lives_in(self, place: Place) -> list[Life]:
         """All that was ever live there, oldest first."""
@@ -68,20 +67,20 @@ class Survey:
     def feeding(self, place: Place, limit: int) -> list[str]:
         """The latest searches whose hits from there reached a prompt."""
         sql = (
-            "SELECT DISTINCT o.id FROM uses u CROSS JOIN hits h ON h.search = u.source AND h.rank = u.rank "
+            "SELECT DISTINCT o.id, u.source FROM uses u CROSS JOIN hits h ON h.search = u.source AND h.rank = u.rank "
             "JOIN versions v ON v.n = h.version JOIN places p ON p.n = v.place JOIN operations o ON o.n = u.source "
             "WHERE p.store = ? AND p.collection = ? ORDER BY u.source DESC LIMIT ?"
         )
-        return [id for (id,) in self._db.rows(sql, [place.store, place.collection, limit])]
+        return [id for id, _ in self._db.rows(sql, [place.store, place.collection, limit])]
 
     def places(self) -> list[Place]:
         return [Place(*row) for row in self._db.rows("SELECT store, collection FROM places ORDER BY n", [])]
 
     def embeds_around(self, start: Micros, end: Micros, reach: Micros, limit: int) -> tuple[list[str], list[str]]:
         """The successful embeddings before a span and those after it, nearest first."""
-        sql = "SELECT id FROM operations WHERE kind = 'embed' AND ok AND started_at BETWEEN ? AND ? ORDER BY started_at"
-        before = self._db.rows(f"{sql} DESC LIMIT ?", [start - reach, start, limit])
-        after = self._db.rows(f"{sql} LIMIT ?", [end, end + reach, limit])
+        sql = "SELECT id FROM operations WHERE kind = 'embed' AND ok AND started_at BETWEEN ? AND ?"
+        before = self._db.rows(f"{sql} ORDER BY started_at DESC, n DESC LIMIT ?", [start - reach, start, limit])
+        after = self._db.rows(f"{sql} ORDER BY started_at, n LIMIT ?", [end, end + reach, limit])
         return [id for (id,) in before], [id for (id,) in after]
 
     def moments(
@@ -113,8 +112,3 @@ class Survey:
         """Some model call named this user in its headers."""
         sql = "SELECT 1 FROM operations WHERE user_id = ? AND kind = 'generate' AND basis = 'stated' LIMIT 1"
         return self._db.value(sql, [user]) is not None
-
-    def may_be_recording(self) -> bool:
-        """False once every recorder has stopped cleanly, so that no call is still on its way to the journal."""
-        with closing(Database(self._journal, create=False)) as journal:
-            return journal.value("SELECT 1 FROM runs WHERE stopped_at IS NULL LIMIT 1") is not None

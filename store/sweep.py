@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import msgspec
 
 from ..model import Micros, Place, Scope, Value, exchange_of
-from .database import Database
-from .graph_schema import N, as_json
+from .database import Database, Texts
+from .graph_schema import N
 from .operations import HEAD, Head, head_of
 
 _PAGE = 1000
@@ -36,7 +36,7 @@ class Selection(Value, frozen=True):
         columns = ("+o.user_id = ?", "+o.agent_id = ?", "+o.session_id = ?")
         tests: dict[str, object] = dict(zip(columns, msgspec.structs.astuple(self.scope), strict=True))
         tests["+o.started_at >= ?"] = self.since
-        tests["+o.id IN (SELECT value FROM json_each(?))"] = None if self.ids is None else as_json(self.ids)
+        tests["+o.id IN (SELECT value FROM json_each(?))"] = None if self.ids is None else Texts.of(self.ids)
         stated = {test: value for test, value in tests.items() if value is not None}
         return " AND ".join(stated), list(stated.values())
 
@@ -91,8 +91,9 @@ class Sweep:
     def writers(self, search: str) -> list[tuple[Head, float]]:
         """The calls that wrote what a search returned, each with the best confidence that it did."""
         rows = self._db.rows(
-            f"SELECT {HEAD}, max(v.confidence) FROM hits h CROSS JOIN versions v ON v.n = h.version "
-            f"CROSS JOIN operations o ON o.n = v.written_by WHERE h.search = {N} GROUP BY o.n",
+            f"SELECT {HEAD}, best FROM (SELECT written_by, max(confidence) AS best FROM hits h "
+            f"CROSS JOIN versions v ON v.n = h.version WHERE h.search = {N} GROUP BY 1) AS writers "
+            "CROSS JOIN operations o ON o.n = written_by ORDER BY o.n",
             [search],
         )
         return [(head_of(row), row[-1]) for row in rows]
@@ -112,7 +113,7 @@ class Sweep:
         """Each memory that a selected operation wrote, revealed or returned, with the numbers of those versions."""
         condition, values = selection.as_sql()
         sql = (
-            "SELECT v.memory, v.place, p.store, p.collection, json_group_array(v.n) "
+            "SELECT v.memory, v.place, min(p.store), min(p.collection), json_group_array(v.n) "
             "FROM versions v CROSS JOIN places p ON p.n = v.place WHERE (v.memory, v.place) > (?, ?) AND ("
             f"EXISTS (SELECT 1 FROM operations o WHERE o.n IN (v.written_by, v.seen_by) AND {condition}) OR EXISTS ("
             f"SELECT 1 FROM hits h CROSS JOIN operations o ON o.n = h.search WHERE h.version = v.n AND {condition})) "

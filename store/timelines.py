@@ -7,11 +7,10 @@ them all, so that only one page of them has to be loaded in full. As a user, Non
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import starmap
+from itertools import groupby, starmap
 
 from ..model import END_OF_TIME, Micros, Place, Value
-from .database import Database
-from .graph_schema import as_json
+from .database import Database, Numbers
 
 _EVER_LIVE = "user_id IS ? AND live AND since < until"
 _EXTRACTIONS = """
@@ -69,7 +68,7 @@ class Timelines:
     def holdings(self, user: str | None) -> Holdings:
         [(live, ever, changed_at)] = self._db.rows(
             "SELECT count(*) FILTER (WHERE until = ?), count(DISTINCT place || ' ' || memory), "
-            f"max(iif(until = ?, since, until)) FROM versions WHERE {_EVER_LIVE}",
+            f"max(CASE WHEN until = ? THEN since ELSE until END) FROM versions WHERE {_EVER_LIVE}",
             [END_OF_TIME, END_OF_TIME, user],
         )
         return Holdings(live, ever, changed_at or None)
@@ -81,7 +80,7 @@ class Timelines:
 
     def texts(self, versions: Sequence[int]) -> dict[int, str | None]:
         sql = "SELECT n, text FROM json_each(?) CROSS JOIN versions ON n = value"
-        return {row[0]: row[1] for row in self._db.rows(sql, [as_json(versions)])}
+        return {row[0]: row[1] for row in self._db.rows(sql, [Numbers.of(versions)])}
 
     def extractions(self, user: str | None, before: str | None = None) -> Iterator[str]:
         """The ids of the calls that proposed memories or were asked to, newest first; all, or those before one."""
@@ -92,7 +91,7 @@ class Timelines:
             cursor = rows[-1][1:]
 
     def count_extractions(self, user: str | None) -> int:
-        return self._db.value(f"SELECT count(*) FROM ({_EXTRACTIONS})", [user, END_OF_TIME, 0] * 2)
+        return self._db.value(f"SELECT count(*) FROM ({_EXTRACTIONS}) AS found", [user, END_OF_TIME, 0] * 2)
 
     # One memory
 
@@ -110,7 +109,7 @@ class Timelines:
     def count_searches(self, versions: Sequence[int]) -> int:
         """The searches by similarity that returned any of these."""
         sql = f"SELECT count(DISTINCT o.n) FROM {_HITS} CROSS JOIN operations o ON o.n = search WHERE kind = 'retrieve'"
-        return self._db.value(sql, [as_json(versions)])
+        return self._db.value(sql, [Numbers.of(versions)])
 
     def answers(self, versions: Sequence[int]) -> list[tuple[str, int, bool]]:
         """The answers whose prompt held any of these, newest first: id, the version, and whether it stood whole.
@@ -122,8 +121,8 @@ class Timelines:
             "CROSS JOIN uses u ON u.source = h.search AND u.rank = h.rank UNION "
             "SELECT l.target, version, whole FROM given CROSS JOIN operations o ON o.n = prompt "
             "CROSS JOIN links l ON l.source = o.n WHERE o.kind = 'generate' AND NOT o.is_answer AND l.evidence = 'id') "
-            "SELECT o.id, version, max(whole) FROM given CROSS JOIN operations o ON o.n = prompt "
-            "WHERE o.is_answer GROUP BY o.n ORDER BY o.started_at DESC, o.n DESC",
-            [as_json(versions)],
+            "SELECT o.id, version, whole FROM given CROSS JOIN operations o ON o.n = prompt "
+            "WHERE o.is_answer ORDER BY o.started_at DESC, o.n DESC, whole DESC, version",
+            [Numbers.of(versions)],
         )
-        return [(row[0], row[1], bool(row[2])) for row in rows]
+        return [(id, best[1], bool(best[2])) for id, (best, *_) in groupby(rows, lambda row: row[0])]

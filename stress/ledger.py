@@ -9,14 +9,15 @@ import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
+from ..address import Address, local_file
 from ..errors import InputError
 from ..files import private
 from ..model import Micros, Value
+from ..store.database import exists
 from .systems import Choice
 from .tasks import Group
 from .tracing import Trace
@@ -157,8 +158,8 @@ def store_key(system: Choice, group: Group) -> str:
 class Ledger:
     """Reading one creates nothing. Only `held` may add to it."""
 
-    def __init__(self, db: Path) -> None:
-        self.db, self.folder = db, db.absolute().with_name(f"{db.name}.stress")
+    def __init__(self, db: Address) -> None:
+        self.db, self.folder = db, local_file(db, "stress").absolute()
         self.stores, self._path = self.folder / "stores", self.folder / "ledger.jsonl"
         self._file: BinaryIO | None = None
         self._read()
@@ -198,12 +199,12 @@ class Ledger:
 
     def forget(self, systems: Sequence[str]) -> Dropped:
         """In memory only: how things stand after a restart. Without its recording, no system's work is of use."""
-        lost = () if self.db.exists() else (key.split("/")[0] for key in self._progress)
+        lost = () if exists(self.db) else (key.split("/")[0] for key in self._progress)
         self._take(dropped := Dropped(tuple(dict.fromkeys((*systems, *lost)))))
         return dropped
 
     def check(self, settings: Mapping[str, str]) -> None:
-        if self.is_begun and not self.db.exists():
+        if self.is_begun and not exists(self.db):
             raise InputError(
                 f"{self.folder} holds an earlier run, but its recording {self.db} is gone. "
                 "Give another --db, or add --restart to drop the earlier results."

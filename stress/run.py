@@ -25,6 +25,7 @@ from ..model import END_OF_TIME, Change, Micros, Operation, now
 from ..proxy.hook.channel import Channel, notice
 from ..proxy.routes import REPORTS_KEY_VARIABLE, REPORTS_SEGMENT
 from ..recorder.derive import catch_up
+from ..recorder.fleet.admission import settle
 from ..store import Recording
 from . import stand_in
 from .child import Call, Open, Returned
@@ -293,6 +294,7 @@ class _Lane:
 
     def _last_change(self, since: Micros, user: str | None) -> Operation | None:
         with Recording.open(self._ledger.db) as recording:
+            settle(recording.journal)
             catch_up(recording)
             operations = recording.graph.operations
             kinds = ("write", "update", "delete")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.source import ROOT, source_files
 
-LEAVES = {"model", "filters", "text", "controls", "errors", "files", "__init__", "__version__"}
+LEAVES = {"address", "model", "filters", "text", "controls", "errors", "files", "__init__", "__version__"}
 CORE = {"store", "interceptors", "patches", "attribution"}
 FACES = {"cli", "web", "demo", "stress"}
 MAY_IMPORT = {

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Generator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from .. import attribution
+from ..address import locate
 from ..attribution.judges import Judge, make_judge
 from ..attribution.verdicts.case import Case
 from ..errors import InputError
@@ -60,7 +60,7 @@ class Site:
                 "Another site may have sent you here, and the model judge costs money. "
                 "Press Explain on the answer's page to ask it."
             )
-        cache = self._stack.enter_context(closing(Rulings(Path(o.db))))
+        cache = self._stack.enter_context(closing(Rulings(locate(o.db))))
         return make_judge(o.judge, endpoint=o.judge_endpoint, model=o.judge_model, cache=cache)
 
     def explain(self, answer: Operation, **asked: Any) -> Verdict:

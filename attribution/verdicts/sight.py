@@ -27,6 +27,9 @@ _REASONS = {
     "overflow": "the recorder fell behind",
     "unclean_stop": "the recorder was stopped abruptly",
     "write_failed": "the journal could not be written",
+    "outbox_full": "a sidecar's outbox was full",
+    "silent_sidecar": "a sidecar has not shipped what it saw",
+    "late_arrival": "calls arrived late, and have not been put in order yet",
 }
 
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import msgspec
 
+from ...address import Address
 from ...errors import MemtapError, StoreError
 from ...model import Value
 from ...store import Recording
-from ..processes import log_to_stderr
+from ..processes import log_to_stderr, with_own_imports
 from .outcome import Outcome
 
 
@@ -22,11 +21,11 @@ class Request(Value, frozen=True):
     dry_run: bool
 
 
-def forget_apart(db: Path, request: Request) -> Outcome:
-    # With this process's import path, it finds the same memtap and the same plug-ins.
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+def forget_apart(db: Address, request: Request) -> Outcome:
     command = [sys.executable, "-P", "-m", __name__, str(db)]
-    ended = subprocess.run(command, input=msgspec.json.encode(request), stdout=subprocess.PIPE, env=environment)
+    ended = subprocess.run(
+        command, input=msgspec.json.encode(request), stdout=subprocess.PIPE, env=with_own_imports(db)
+    )
     if ended.returncode:
         raise StoreError(f"Forgetting stopped with status {ended.returncode}. Ask again, which finishes it.")
     result: Outcome | str = msgspec.json.decode(ended.stdout, type=Outcome | str)

@@ -10,14 +10,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from difflib import get_close_matches
-from pathlib import Path
 
+from ...address import Address, Server, local_file
 from ...errors import InputError
-from ...model import Feedback, Scope
+from ...model import SECOND, Feedback, Scope, iso
 from ...store import Recording, Replies
 from ...store.sweep import Selection
 from ...text import counted
 from ..derive import Progress, catch_up
+from ..fleet.admission import settle
 from ..redaction.queries import Queries
 from ..retention.erasure import carry_out, erasing, rehearsed, scrub
 from .outcome import Outcome, Person, Removed, Rewritten, Unattributed
@@ -28,9 +29,13 @@ Stage = Callable[[str, int], AbstractContextManager[Progress | None]]
 
 _LISTED = 100
 _PATIENCE_SECONDS = 5.0
+_BEHIND = 5 * SECOND
 _ELSEWHERE = (
     "the agent's own memory store, from which a later search would bring their memories back",
     "exports, saved reports, patch files and backups",
+)
+_ON_THE_SERVER = (
+    "PostgreSQL's write-ahead log until it is recycled, its archives and standbys, and its freed disk blocks"
 )
 _MISFILED = (
     "words of theirs that were filed under another user, if retention has removed the chat that they said them in"
@@ -53,6 +58,7 @@ def forget(
     # Redaction may have begun midway, so a user may be there both in the clear and under a pseudonym.
     spellings = {user: list(dict.fromkeys((queries.id(user), user))) for user in users}
     users = list(dict.fromkeys(id for ids in spellings.values() for id in ids))
+    settle(journal)
     with erasing(recording):
         with stage("Searching", journal.count()) as progress:
             plan = Plan(recording, users, unattributed=unattributed, progress=progress)
@@ -76,7 +82,7 @@ def forget(
             journal.feedback.revise(revised)
         for user in users:
             journal.access.forget(user)
-    outcome.problems += scrub(recording) + _latecomers(recording, users)
+    outcome.problems += scrub(recording) + _latecomers(recording, users) + _unshipped(recording)
     outcome.complete = not outcome.problems
     return outcome
 
@@ -86,9 +92,21 @@ def _revised_feedback(recording: Recording, plan: Plan) -> dict[int, Feedback | 
 
 
 def _latecomers(recording: Recording, users: Sequence[str]) -> list[str]:
+    settle(recording.journal)
     catch_up(recording, patience=_PATIENCE_SECONDS)
     late = sum(1 for user in users for _ in recording.graph.sweep.heads(Selection(Scope(user))))
     return [f"{counted(late, 'operation')} of the user arrived meanwhile."] if late else []
+
+
+def _unshipped(recording: Recording) -> list[str]:
+    """A retired sidecar is not expected back."""
+    if not (fleet := recording.journal.fleet):
+        return []
+    return [
+        f"The sidecar on {each.name} has shipped nothing since {iso(each.until)}, and may hold calls of the user."
+        for each in fleet.sidecars()
+        if each.state == "silent" or (each.state == "running" and each.until < fleet.now() - _BEHIND)
+    ]
 
 
 def _outcome(
@@ -117,7 +135,7 @@ def _outcome(
             len(left), _by_kind(left.values()), list(left)[:_LISTED], len(plan.unknown) - len(plan.unattributed)
         ),
         problems=[],
-        beyond_reach=[*_ELSEWHERE, *[_MISFILED] * was_pruned, *_stress_folder(recording.journal.path)],
+        beyond_reach=[*_ELSEWHERE, *[_MISFILED] * was_pruned, *_around(recording.journal.path)],
     )
 
 
@@ -141,6 +159,7 @@ def _was_pruned(recording: Recording, ids: Iterable[str]) -> bool:
     return any(each.reason != "forgotten" for id in ids for each in recording.journal.omissions.of(id))
 
 
-def _stress_folder(db: Path) -> list[str]:
-    folder = Path(f"{db}.stress")
-    return [f"{folder}, where the systems under a stress test keep their own stores"] if folder.exists() else []
+def _around(db: Address) -> list[str]:
+    folder = local_file(db, "stress")
+    stress = [f"{folder}, where the systems under a stress test keep their own stores"] * folder.exists()
+    return [_ON_THE_SERVER] * isinstance(db, Server) + stress

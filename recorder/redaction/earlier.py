@@ -43,7 +43,7 @@ class Earlier:
         self._kinds = set(filter(None, map(pseudonym_kind, pseudonyms)))
 
     def __call__(self, text: Text) -> Iterator[Found]:
-        for found in () if text.is_id else spellings(text.text, self._kinds):
+        for found in () if text.is_id or not self._kinds else spellings(text.text, self._kinds):
             lasts = is_lasting(text.text[found.start : found.end], found.kind)
             if lasts and self._key.pseudonym(found.kind, found.value) in self._pseudonyms:
                 yield found._replace(cued=True)

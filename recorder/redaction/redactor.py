@@ -80,8 +80,12 @@ class Redactor:
             "names": names.names,
         }
         patterns = [Pattern(*named) for named in redaction.patterns.items()]
-        self._detectors: list[Detector] = [Earlier(key, earlier)] if earlier else []
-        self._detectors += [*patterns, opaque.encoded, *(by_name[name] for name in by_name if name in chosen)]
+        self._earlier = Earlier(key, earlier)
+        self._detectors: list[Detector] = [
+            *patterns,
+            opaque.encoded,
+            *(by_name[name] for name in by_name if name in chosen),
+        ]
         kinds = [kind for name, kind in _NUMBER_KINDS.items() if name in chosen]
         self._numbers = numbers.Numbers(kinds)
         self._detectors.append(self._numbers)
@@ -91,6 +95,11 @@ class Redactor:
         self._asked: list[str] = []
         self._open: dict[str, Micros] = {}
         """Until when each of the models' latest questions for a value waits for an answer, oldest first."""
+
+    def recognise(self, earlier: Collection[str]) -> None:
+        """In place of those that it was given before."""
+        self._earlier = Earlier(self._key, earlier)
+        self._readings.clear()
 
     def exchange(self, exchange: Exchange) -> Exchange:
         exchange = without_vectors(opaque.without_unreadable(exchange), self._key.digest("vectors"))
@@ -195,7 +204,7 @@ class Redactor:
                 return _Reading((), ())
             if len(self._readings) >= _CACHED_TEXTS:
                 self._readings.clear()
-            found = tuple(each for detect in self._detectors for each in detect(text))
+            found = tuple(each for detect in (self._earlier, *self._detectors) for each in detect(text))
             reading = _Reading(found, () if text.is_id else tuple(numbers.spellings(text.text)))
             if len(found) + len(reading.numbers) <= _MOST_CACHED and all(len(each.value) < 256 for each in found):
                 self._readings[name] = reading

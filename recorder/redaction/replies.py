@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from pathlib import Path
 
+from ...address import Address
 from ...errors import InputError
 from ...store import Journal
 from .pseudonyms import Key
 from .schemes import redaction_of
 
 
-def reply_filter(recording: Path) -> Callable[[bytes], bool] | None:
+def reply_filter(recording: Address) -> Callable[[bytes], bool] | None:
     """None if all may. A redacted reply would differ from the one that was paid for, so it is left out whole."""
     with Journal.open(recording) as journal:
         if not (schemes := journal.redactions.all()):

@@ -16,10 +16,11 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 
+from ...address import beside
 from ...errors import StoreBusyError
 from ...model import Exchange, Omission, Value
 from ...store import Graph, Recording
-from ...store.erasing import erasure_lock, last_scrubbed, next_graph, note_scrubbed, remove_drafts, remove_next_graph
+from ...store.journal import Ordered
 from ..derive import Progress, catch_up, derive_aside
 from ..turns import Turns
 
@@ -34,11 +35,12 @@ class Erasure(Value, frozen=True):
     rewrite: Callable[[Exchange], Exchange] = lambda exchange: exchange
     """Makes each of the changed ones what it is to be. It is called more than once for each."""
     omissions: tuple[Omission, ...] = ()
+    ordered: Ordered | None = None
 
 
 @contextmanager
 def erasing(recording: Recording, progress: Progress | None = None) -> Generator[None]:
-    with erasure_lock(recording.journal.path):
+    with recording.journal.erasing.lock():
         recording.graph.renew_if_outdated()
         if not catch_up(recording, patience=_PATIENCE_SECONDS, progress=progress):
             raise StoreBusyError("Another process holds the graph, and does not advance it. Try again later.")
@@ -51,11 +53,11 @@ def rehearsed(recording: Recording, erasure: Erasure, progress: Progress | None 
     """The graph as it would be, derived as far as `recording.graph` is."""
     journal = recording.journal
     try:
-        with closing(Graph(next_graph(journal.path), journal)) as graph:
+        with closing(Graph(beside(journal.path, "graph.next"), journal)) as graph:
             derive_aside(recording, graph, _left(recording, erasure, 0, recording.graph.derived_up_to), progress)
             yield graph
     finally:
-        remove_next_graph(journal.path)
+        journal.erasing.remove_next_graph()
 
 
 def carry_out(recording: Recording, erasure: Erasure, graph: Graph, *, flags_seen: int | None = None) -> None:
@@ -63,8 +65,8 @@ def carry_out(recording: Recording, erasure: Erasure, graph: Graph, *, flags_see
     journal = recording.journal
     derive_aside(recording, graph, _left(recording, erasure, graph.derived_up_to, journal.last_seq()))
     changed = (erasure.rewrite(found) for id in sorted(erasure.changed - erasure.gone) if (found := journal.get(id)))
-    journal.erase(erasure.gone, changed, erasure.omissions, flags_seen=flags_seen)
-    with Turns(journal.path) as turns:
+    journal.erase(erasure.gone, changed, erasure.omissions, flags_seen=flags_seen, ordered=erasure.ordered)
+    with Turns(journal) as turns:
         turns.ask_for_turn()
         recording.graph.replace_with(graph)
 
@@ -74,20 +76,20 @@ def scrub(recording: Recording) -> list[str]:
 
     It waits for any other erasure, whose snapshot would keep the graph's log from being emptied.
     """
-    path = recording.journal.path
-    with erasure_lock(path), Turns(path) as turns:
+    journal = recording.journal
+    with journal.erasing.lock(), Turns(journal) as turns:
         turns.ask_for_turn()
         recording.graph.renew_if_outdated()
-        problems = [problem for each in (recording.journal, recording.graph) if (problem := each.scrub())]
-        problems += remove_drafts(path)
+        problems = [problem for each in (journal, recording.graph) if (problem := each.scrub())]
+        problems += journal.erasing.remove_drafts()
         if not problems:
-            note_scrubbed(path, _edition(recording))
+            journal.erasing.note_scrubbed(_edition(recording))
         return problems
 
 
 def needs_scrubbing(recording: Recording) -> bool:
     """Also after an erasure that was killed, or whose scrub a reader held up."""
-    return recording.journal.edition > 0 and last_scrubbed(recording.journal.path) != _edition(recording)
+    return recording.journal.edition > 0 and recording.journal.erasing.last_scrubbed() != _edition(recording)
 
 
 def _edition(recording: Recording) -> str:
@@ -95,6 +97,7 @@ def _edition(recording: Recording) -> str:
 
 
 def _left(recording: Recording, erasure: Erasure, after: int, through: int) -> Iterator[tuple[int, Exchange]]:
+    moved = erasure.ordered.moved if erasure.ordered else dict[int, str]()
     for entry in recording.journal.entries(after, through):
-        if entry.id not in erasure.gone and (exchange := recording.journal.get(entry.id)):
-            yield entry.seq, erasure.rewrite(exchange) if entry.id in erasure.changed else exchange
+        if (id := moved.get(entry.seq, entry.id)) not in erasure.gone and (exchange := recording.journal.get(id)):
+            yield entry.seq, erasure.rewrite(exchange) if id in erasure.changed else exchange

@@ -78,7 +78,7 @@ def prune(
             "The recording is still over max_size, with little left but live memories and flagged answers. "
             "Raise the limit, or shorten keep_for."
         )
-    if not dry_run and (replies := Replies(recording.journal.path)).path.exists():
+    if not dry_run and (replies := Replies(recording.journal.path)).exists():
         replies.prepare()  # Those that are past their day go as the file is opened.
     if spared:
         whose = counted(len(spared - {None}), "user") + " and those of no known user" * (None in spared)

@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager
 import pytest
 from memtap.recorder.derive import catch_up, rebuild
 from memtap.store import Recording, database
-from memtap.store.erasing import erasure_lock
 from memtap.store.grants import Grant
 from memtap.web.endpoints import feedback
 
@@ -89,7 +88,7 @@ def test_a_flag_waits_for_an_answer_that_an_erasure_holds_up(guarded, file):
 
 def test_a_flag_that_waited_while_its_answer_was_erased_leaves_no_words_behind(guarded):
     recording, api, begin = guarded
-    with erasure_lock(recording.journal.path):
+    with recording.journal.erasing.lock():
         with held(recording.journal):
             recording.journal.erase(["x000"], [], [])
             call = begin(api.post, "/api/feedback", json={"operation": "x000.0", "expected": "My diagnosis"})

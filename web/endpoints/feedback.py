@@ -8,6 +8,7 @@ from typing import Annotated, TypedDict
 from ...attribution.lookup import find_answer
 from ...errors import ForbiddenError, NotFoundError, StoreBusyError
 from ...model import Feedback, Operation, iso, now
+from ...recorder.fleet.admission import settle
 from ...recorder.redaction.queries import Queries
 from ...recorder.scrubbing import scrub_shapes
 from ...store.database import ERASURE_WAIT_SECONDS
@@ -20,6 +21,7 @@ _ARRIVAL_SECONDS = 3.0
 _POLL_SECONDS = 0.1
 _HELD_SECONDS = 0.25
 """Longer than the recorder or the deriver keeps a file locked."""
+_BEHIND = "The graph is behind the traffic, and may not have this answer yet. Try again."
 
 
 class FeedbackShape(TypedDict):
@@ -86,7 +88,10 @@ def flag(
 
 def _awaited(site: Site, name: str | None, question: str | None, user: str | None) -> Operation:
     """`last` and a question mean the newest such answer. In a graph that is behind, they would name an older one."""
-    means_newest, deadline = name is None or name.strip() == "last", time.monotonic() + _ARRIVAL_SECONDS
+    means_newest = name is None or name.strip() == "last"
+    if means_newest and not settle(site.recording.journal, helping=False):
+        raise StoreBusyError(_BEHIND)
+    deadline = time.monotonic() + _ARRIVAL_SECONDS
     last_chance = deadline + ERASURE_WAIT_SECONDS
     is_recording = site.graph.survey.may_be_recording()
     if means_newest and is_recording:
@@ -102,7 +107,7 @@ def _awaited(site: Site, name: str | None, question: str | None, user: str | Non
             if not is_behind and (is_late or not is_recording):
                 raise
         if is_late:
-            raise StoreBusyError("The graph is behind the traffic, and may not have this answer yet. Try again.")
+            raise StoreBusyError(_BEHIND)
         site.look_away()
         if site.recording.is_held(_HELD_SECONDS):  # No call can arrive meanwhile, so this time does not count.
             deadline = min(time.monotonic() + _ARRIVAL_SECONDS, last_chance)

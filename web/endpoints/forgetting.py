@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
+from ...address import locate
 from ...errors import ForbiddenError
 from ...recorder.forgetting.apart import Request, forget_apart
 from ...recorder.forgetting.outcome import Outcome, Unattributed
@@ -30,7 +30,7 @@ def forget(
     if unattributed and grant.is_limited:
         raise ForbiddenError("Calls of unknown owner may be anybody's, so only a token without limits may remove them.")
     site.look_away()
-    outcome = forget_apart(Path(site.options.db), Request([user], unattributed, dry_run))
+    outcome = forget_apart(locate(site.options.db), Request([user], unattributed, dry_run))
     if grant.is_limited:
         outcome.users[0].similar = []
         outcome.unattributed = Unattributed(outcome.unattributed.exchanges, {}, [], 0)
