@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 from msgspec.structs import replace
 
+from ..address import Server
 from ..model import SECOND
 from ..recorder.policy import Policy, Redaction, Retention
 from .quantities import spell_age
@@ -34,12 +35,13 @@ def policy_of(settings: Settings) -> Policy:
 
     preset = MODES[settings.mode]
     redaction = Redaction(settings.redact, dict(settings.redact_patterns))
+    in_a_fleet = given("outbox_size", "retire_after") | {"outbox": str(settings.outbox.absolute())}
     return replace(
         preset,
         redaction=redaction if redaction != Redaction() else None,
         retention=replace(preset.retention, **given(*Retention.__struct_fields__)),
-        outbox=str(settings.outbox.absolute()),
-        **given("kinds", "check_every", "outbox_size", "retire_after"),
+        **given("kinds", "check_every"),
+        **(in_a_fleet if isinstance(settings.db, Server) else {}),
     )
 
 

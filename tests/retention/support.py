@@ -13,14 +13,15 @@ from memtap.store import Recording
 
 from scripts.scale.agent import Agent
 from scripts.scale.recordings import START
+from tests.support.recording import address_in
 
 MINUTE, HOUR = 60 * SECOND, 3600 * SECOND
 UNSURE = "I am not sure about that."
 
 
 class World:
-    def __init__(self, folder):
-        self.db = folder / "memtap.db"
+    def __init__(self, folder, db=None):
+        self.db = db or address_in(folder)
         self.recording = Recording.open(self.db, create=True)
         self.journal, self.graph = self.recording.journal, self.recording.graph
         self._agents, self.now = [], START

@@ -2,6 +2,7 @@ from typing import get_args
 
 from memtap.store.census import Symptom
 
+from tests.store.conftest import files_only
 from tests.support.traffic import said
 
 
@@ -15,6 +16,7 @@ def steps_to_count(traffic):
     return len(steps)
 
 
+@files_only
 def test_counting_symptoms_grows_no_faster_than_the_recording(traffic):
     steps = []
     for users in (range(20), range(20, 80)):

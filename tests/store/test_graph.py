@@ -8,8 +8,10 @@ import pytest
 from memtap.errors import StoreError
 from memtap.model import Extraction, Hit, Message, ModelCall, Scope, Search, Statement
 from memtap.store import Recording, statements
+from memtap.store.graph_schema import GRAPH_APPLICATION_ID
 from memtap.store.primers import TRAINING_SAMPLES
 
+from tests.store.conftest import files_only
 from tests.support.traffic import STORE, said
 
 
@@ -48,6 +50,7 @@ def graph_bytes(path):
     return path.with_suffix(".db.graph").stat().st_size
 
 
+@files_only
 def test_a_memory_is_kept_once_however_often_it_is_returned(traffic):
     searches, path = 200, traffic.recording.journal.path
     for _ in range(searches):
@@ -111,6 +114,7 @@ def test_in_a_long_history_a_search_still_ranks_by_rarity_then_by_brevity(traffi
     assert [statement.text for statement in matches] == best
 
 
+@files_only
 def test_a_deriver_of_version_3_cannot_go_on_in_this_graph(traffic):
     older = sqlite3.connect(f"{traffic.recording.journal.path}.graph")
     with closing(older), pytest.raises(sqlite3.IntegrityError, match="a newer memtap"):
@@ -118,8 +122,8 @@ def test_a_deriver_of_version_3_cannot_go_on_in_this_graph(traffic):
 
 
 def test_a_graph_that_another_version_has_taken_over_is_not_written_to(traffic):
-    with closing(sqlite3.connect(f"{traffic.recording.journal.path}.graph")) as newer:
-        newer.execute("PRAGMA user_version = 999")
+    with Recording.open(traffic.recording.journal.path) as newer:
+        newer.graph._db.set_stamp(GRAPH_APPLICATION_ID, 999)
     with pytest.raises(StoreError, match="Another version of memtap"):
         traffic.embed("anything")
 
@@ -130,8 +134,7 @@ def test_payloads_from_before_and_after_training_come_back_whole(traffic):
 
     with Recording.open(traffic.recording.journal.path) as other:
         assert [other.graph.operations[id].detail.text for id in ids] == texts
-    with closing(sqlite3.connect(f"{traffic.recording.journal.path}.graph")) as graph:
-        assert graph.execute("SELECT (SELECT count(*) FROM primers), count(*) FROM samples").fetchone() == (2, 0)
+        assert other.graph._db.rows("SELECT (SELECT count(*) FROM primers), count(*) FROM samples") == [(2, 0)]
 
 
 def test_a_text_that_comes_again_is_kept_once_and_in_its_own_spelling(traffic):
@@ -148,5 +151,4 @@ def test_a_text_that_comes_again_is_kept_once_and_in_its_own_spelling(traffic):
 
     assert graph.statements.of(operation) == said
     assert graph.statements.search(["ada"], ["bee"], ["user"], limit=9) == said[:3]
-    with closing(sqlite3.connect(f"{traffic.recording.journal.path}.graph")) as file:
-        assert file.execute("SELECT count(*) FROM statements WHERE ? IN (text, replies_to)", [text]).fetchone() == (1,)
+    assert graph._db.value("SELECT count(*) FROM statements WHERE ? IN (text, replies_to)", [text]) == 1

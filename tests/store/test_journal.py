@@ -1,10 +1,8 @@
 import base64
 import json
 import random
-import sqlite3
 import stat
 import struct
-from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -15,11 +13,12 @@ from memtap.store import Journal, Recording, database, migrations
 from msgspec.structs import replace
 
 from tests.interceptors.wire import exchange
+from tests.store.conftest import files_only
 
 
 @pytest.fixture
-def journal(tmp_path):
-    with Journal.open(tmp_path / "memtap.db", create=True) as opened:
+def journal(address):
+    with Journal.open(address, create=True) as opened:
         yield opened
 
 
@@ -28,20 +27,21 @@ def call(number, request=b"", response=b""):
 
 
 def stored_bytes(journal):
-    with closing(sqlite3.connect(journal.path)) as db:
-        sql = "SELECT (SELECT total(length(data)) FROM chunks) + total(length(request_body)) FROM exchanges"
-        return db.execute(sql).fetchone()[0]
+    sql = "SELECT (SELECT coalesce(sum(length(data)), 0) FROM chunks) + sum(length(request_body)) FROM exchanges"
+    return journal._db.value(sql)
 
 
 PIECES = st.one_of(st.binary(max_size=900), st.sampled_from([b"\\n", b"}, {", b"\n", b'"' + b"QUJD" * 200 + b'"']))
 
 
-@given(st.lists(PIECES, max_size=120).map(b"".join))
-def test_any_body_comes_back_as_it_went_in(tmp_path_factory, body):
-    with Journal.open(tmp_path_factory.getbasetemp() / "bodies.db", create=True) as journal:
+def test_any_body_comes_back_as_it_went_in(journal):
+    @given(st.lists(PIECES, max_size=120).map(b"".join))
+    def comes_back(body):
         sent = call(journal.last_seq() + 1, body, body)
         journal.append([sent])
         assert journal.get(sent.id) == sent
+
+    comes_back()
 
 
 def test_one_vector_is_stored_once_in_all_its_spellings(journal):
@@ -80,6 +80,7 @@ def test_an_exchange_that_is_sent_twice_is_kept_once(journal):
     assert (journal.count(), journal.gaps()) == (1, [Gap(5, 9, "overflow", 2)])
 
 
+@files_only
 def test_a_run_that_dies_becomes_a_gap_and_one_that_stops_a_pause(journal):
     with journal.recording_run():
         pass
@@ -94,10 +95,8 @@ def test_a_run_that_dies_becomes_a_gap_and_one_that_stops_a_pause(journal):
 
 def test_a_locked_journal_says_so_and_loses_nothing(journal, monkeypatch):
     monkeypatch.setattr(database.Database.writing.__wrapped__, "__defaults__", (0.01,))
-    with closing(sqlite3.connect(journal.path, isolation_level=None)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        with pytest.raises(StoreBusyError, match="locked by another process"):
-            journal.append([call(1)])
+    with Journal.open(journal.path) as other, other.writing(), pytest.raises(StoreBusyError, match="locked by another"):
+        journal.append([call(1)])
     journal.append([call(1)])
     assert journal.count() == 1
 

@@ -8,18 +8,20 @@ import struct
 import sys
 from contextlib import closing
 
+import psycopg
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from memtap.store import Journal, spelled
 from msgspec.structs import replace
 
+from tests.store.conftest import files_only
 from tests.store.test_journal import call
 
 
 @pytest.fixture
-def journal(tmp_path):
-    with Journal.open(tmp_path / "memtap.db", create=True) as opened:
+def journal(address):
+    with Journal.open(address, create=True) as opened:
         yield opened
 
 
@@ -40,8 +42,8 @@ def repetitive(number):
 
 
 def change(journal, script):
-    with closing(sqlite3.connect(journal.path)) as db:
-        db.executescript(script)
+    with Journal.open(journal.path) as other:
+        other._db.run_script(script)
 
 
 def size(journal):
@@ -50,17 +52,19 @@ def size(journal):
 
 
 def test_chunks_that_were_rolled_back_are_stored_again(journal):
-    with pytest.raises(sqlite3.IntegrityError):
+    with pytest.raises((sqlite3.IntegrityError, psycopg.IntegrityError)):
         journal.append([repetitive(1), repetitive(2), replace(repetitive(3), route=None)])
     journal.append([repetitive(4)])
     assert (journal.count(), journal.get("x4")) == (1, repetitive(4))
 
 
-@pytest.mark.parametrize("erasure", ["DELETE FROM chunks", "UPDATE chunks SET data = X'72', digest = randomblob(16)"])
+@pytest.mark.parametrize(
+    "erasure", ["DELETE FROM chunks", "UPDATE chunks SET data = substr(data, 1, 1), digest = substr(digest, 2)"]
+)
 def test_chunks_that_another_process_erased_are_stored_again(journal, erasure):
     journal.append([repetitive(number) for number in range(3)])
     assert journal.get("x2") == repetitive(2)
-    change(journal, f"DELETE FROM exchanges; {erasure}")
+    change(journal, f"DELETE FROM exchanges;\n{erasure}")
 
     later = [call(3, random.Random(3).randbytes(9000)), *map(repetitive, range(4, 8))]
     journal.append(later)
@@ -121,6 +125,7 @@ def test_every_vector_of_a_batch_is_found(indent):
     assert [spelled.read(body[start:end].encode(), as_base64=kind) for start, end, kind in places] == vectors * 2
 
 
+@files_only
 def test_searches_that_return_the_same_records_store_them_seldom(journal):
     rng = random.Random(1)
     records = {
@@ -135,6 +140,7 @@ def test_searches_that_return_the_same_records_store_them_seldom(journal):
     assert (size(journal) - before) / 120 < 8500
 
 
+@files_only
 def test_a_chat_of_a_thousand_turns_takes_linear_room(journal):
     rng, history, sizes = random.Random(2), [], [size(journal)]
     for turn in range(1, 1001):

@@ -14,15 +14,14 @@ HERE = Path(__file__).parent
 PAGE = (HERE.parents[1] / "docs/schema.md").read_text()
 
 
-@pytest.mark.parametrize("suffix", ["", ".graph"])
-def test_every_table_and_column_is_documented(tmp_path, suffix):
-    Recording.open(tmp_path / "memtap.db", create=True).close()
-    with closing(sqlite3.connect(f"{tmp_path}/memtap.db{suffix}")) as db:
-        tables = [row[1] for row in db.execute("PRAGMA table_list") if row[2] == "table" and "sqlite" not in row[1]]
-        assert tables
-        for table in tables:
-            [row] = re.findall(rf"^\| `{table}` \|.*", PAGE, re.MULTILINE)
-            assert [name for _, name, *_ in db.execute(f"PRAGMA table_info({table})") if f"`{name}`" not in row] == []
+@pytest.mark.parametrize("part", ["journal", "graph"])
+def test_every_table_and_column_is_documented(address, part):
+    with Recording.open(address, create=True) as recording:
+        tables = getattr(recording, part)._db.columns()
+    assert len(tables) > 5
+    for table, columns in tables.items():
+        rows = "".join(re.findall(rf"^\| `{table}` \|.*", PAGE, re.MULTILINE))
+        assert [f"{table}.{name}" for name in columns if f"`{name}`" not in rows] == []
 
 
 @pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))

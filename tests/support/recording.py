@@ -16,14 +16,22 @@ def moment():
     return iso(now())
 
 
+def address_in(folder):
+    return Recording.cluster.new_store() if Recording.cluster else folder / "memtap.db"
+
+
 class Recording:
-    def __init__(self, folder):
-        self.db = folder / "memtap.db"
+    cluster = None
+    """Under `--engine postgres`."""
+
+    def __init__(self, folder, db=None):
+        self.db = db or address_in(folder)
+        self._outbox = folder / "memtap.outbox"
 
     @contextmanager
     def proxy(self, **routes):
         """Once the block ends, all of its traffic can be asked about."""
-        with running_proxy(self.db, routes=routes) as proxy:
+        with running_proxy(self.db, routes=routes, args=[f"--outbox={self._outbox}"]) as proxy:
             yield proxy
         status = self.report("status", "--wait")
         assert (status["pending"], status["dropped"]) == (0, 0)
@@ -67,7 +75,7 @@ class Recording:
 
     def assert_holds_none_of(self, secrets):
         """Looks in every file, and in the journal's exchanges too, since compression would hide a secret."""
-        files = b"".join(path.read_bytes() for path in self.db.parent.glob(f"{self.db.name}*"))
+        files = b"".join(path.read_bytes() for path in self._outbox.parent.glob("memtap.db*"))
         exchanges, position = [], 0
         with Journal.open(self.db) as journal:
             while entry := journal.after(position):

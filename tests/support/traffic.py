@@ -35,8 +35,8 @@ START = 1_772_366_400 * SECOND  # 1 March 2026, at noon
 
 
 @pytest.fixture
-def traffic(tmp_path):
-    with Recording.open(tmp_path / "memtap.db", create=True) as recording:
+def traffic(address):
+    with Recording.open(address, create=True) as recording:
         yield Traffic(recording)
 
 
