@@ -102,7 +102,7 @@ class Survey:
     def start_of_newest(self, count: int, since: Micros, before: Micros) -> Micros | None:
         """When the first of the span's newest so many operations began."""
         sql = f"SELECT started_at FROM operations WHERE {_WITHIN} ORDER BY started_at DESC LIMIT 1 OFFSET ?"
-        return self._db.value(sql, [since, before, count - 1])
+        return self._db.value(sql, [since, before, max(count - 1, 0)])
 
     def last_start(self, user: str, since: Micros, before: Micros) -> Micros | None:
         sql = f"SELECT max(+started_at) FROM operations WHERE user_id = ? AND {_WITHIN}"

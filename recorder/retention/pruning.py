@@ -51,6 +51,8 @@ def prune(
     settled = moment - SETTLE if recording.journal.is_being_recorded() else moment
     edge = moment - retention.max_age if retention.max_age else 0
     result, spared, unscrubbed = Pruned(), set[str | None](), list[str]()
+    if recording.journal.fleet and not dry_run and 0 < retention.max_size < recording.size():
+        scrub(recording)  # PostgreSQL counts dead rows too, and no call should go to make room for those.
     for number, attempt in enumerate(_attempts(retention)):
         with erasing(recording):
             size = recording.size()

@@ -62,6 +62,7 @@ _SESSION = {
     "jit": "off",
 }
 _OWN_TABLES = "pg_class c JOIN pg_namespace s ON s.oid = c.relnamespace AND s.nspname = ? AND c.relkind IN ('r', 'p')"
+_QUEUES = ("arrivals", "readings")
 _POLL_SECONDS = 0.05
 
 
@@ -260,8 +261,9 @@ class Postgres(Database):
         self._send(f'DROP SCHEMA IF EXISTS "{schema}" CASCADE')
 
     def size(self) -> int:
-        """With the room of deleted rows, until a scrub."""
-        return self.value(f"SELECT sum(pg_total_relation_size(c.oid)) FROM {_OWN_TABLES}", [self.schema]) or 0
+        """With the room of deleted rows, until a scrub. Without the queues, which a burst leaves large and empty."""
+        sql = f"SELECT sum(pg_total_relation_size(c.oid)) FROM {_OWN_TABLES} WHERE relname NOT IN {_QUEUES}"
+        return self.value(sql, [self.schema]) or 0
 
     def copy_from(self, other: Postgres) -> None:
         """TRUNCATE would be quicker, but an open snapshot would then see no rows at all."""

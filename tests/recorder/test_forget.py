@@ -21,7 +21,6 @@ from memtap.store.grants import Grant
 from tests.interceptors.wire import completion, exchange, turns
 from tests.support.journalled import append
 from tests.support.proxy import MEMTAP, TIMEOUT
-from tests.support.recording import address_in
 from tests.support.residue import free_pages, residue
 from tests.support.web import Api, served
 
@@ -41,7 +40,7 @@ class Story:
     """An agent with notes in Qdrant. Only its store calls name their user, unless `by` does."""
 
     def __init__(self, folder):
-        self.folder, self.db = folder, address_in(folder)
+        self.folder, self.db = folder, folder / "memtap.db"
         self.exchanges, self.points = [], []
         self.call("PUT /collections/notes", {"vectors": {"size": 8, "distance": "Cosine"}}, {"result": True})
 

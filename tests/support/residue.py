@@ -4,6 +4,7 @@ Every file        its bytes, and every Zstandard frame in them, free pages and t
 Every database    each cell, with its frames expanded; a full-text index as its documents' terms
 A journal         each exchange, and each stream with its pieces joined
 A graph           each operation's payload, and each primer
+A shared store    the server's files for its tables and indexes, dead rows included; each cell; journal and graph
 
 Case does not matter, nor does JSON or URL escaping. An encrypted recording is opened with the key in the environment.
 A dead frame that is spread over several pages cannot be put together, so a test should also see no free pages.
@@ -23,8 +24,9 @@ from urllib.parse import quote, quote_plus
 
 import msgspec
 import zstandard
+from memtap.address import Server
 from memtap.errors import MemtapError
-from memtap.store import Journal
+from memtap.store import Journal, Recording
 from memtap.store.database import Database
 from memtap.store.details import Details
 from memtap.store.graph_schema import GRAPH_APPLICATION_ID
@@ -39,13 +41,12 @@ _USER_PREFIX = 8
 _TERMS = "full-text terms"
 
 
-def residue(folder: Path | str, texts: Iterable[str]) -> list[str]:
+def residue(folder: Path | str | Server, texts: Iterable[str]) -> list[str]:
     """Each text that is still there, once for each kind of place: `memtap.db (exchanges): 'Lisbon'`."""
     spellings = {text: _spellings(text) for text in texts}
     places: defaultdict[str, set[bytes]] = defaultdict(set)
-    for path in sorted(path for path in Path(folder).rglob("*") if path.is_file()):
-        for part, data in _parts(path):
-            places[f"{path.relative_to(folder)} ({part})"].add(data.lower())
+    for place, data in _on_server(folder) if isinstance(folder, Server) else _in_folder(Path(folder)):
+        places[place].add(data.lower())
     found: list[str] = []
     for place, pieces in places.items():
         data = b"\0".join(pieces)
@@ -69,6 +70,28 @@ def _spellings(text: str) -> set[bytes]:
 
 def _as_terms(text: str) -> set[bytes]:
     return {f" {' '.join(found)} ".encode()} if (found := terms(text)) else set()
+
+
+def _in_folder(folder: Path) -> Iterator[tuple[str, bytes]]:
+    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        yield from ((f"{path.relative_to(folder)} ({part})", data) for part, data in _parts(path))
+
+
+def _on_server(store: Server) -> Iterator[tuple[str, bytes]]:
+    with Recording.open(store) as recording:
+        db = recording.journal._db
+        db.run("CHECKPOINT")
+        tables = "SELECT c.* FROM pg_class c, pg_namespace s WHERE s.oid = relnamespace AND starts_with(nspname, ?)"
+        for name, raw in db.rows(
+            f"SELECT t.relname::text, pg_read_binary_file(pg_relation_filepath(file)) FROM ({tables}) t, "
+            "unnest(ARRAY[t.oid, t.reltoastrelid]) file WHERE pg_relation_filepath(file) IS NOT NULL",
+            [store.name],
+        ):
+            yield from ((f"file of {name}", data) for data in (raw, *_frames(raw)))
+        for part in (db, recording.graph._db):
+            yield from _cells(part, part.columns())
+        yield from _payloads(recording.graph._db)
+    yield from _journal(store)
 
 
 def _parts(path: Path) -> Iterator[tuple[str, bytes]]:
@@ -107,11 +130,7 @@ def _database(path: Path) -> Iterator[tuple[str, bytes]]:
     except MemtapError:
         return  # No database, or one whose key we lack.
     with closing(db):
-        for table in (name for name, sql in tables if "VIRTUAL" not in sql):
-            for cell in (cell for row in db.rows(f'SELECT * FROM "{table}"') for cell in row):
-                if isinstance(cell, str | bytes):
-                    data = cell.encode() if isinstance(cell, str) else cell
-                    yield from ((f"table {table}", each) for each in (data, *_frames(data)))
+        yield from _cells(db, [name for name, sql in tables if "VIRTUAL" not in sql])
         owner = db.value("PRAGMA application_id")
         if owner == GRAPH_APPLICATION_ID and tables:
             yield from _graph(db)
@@ -119,10 +138,22 @@ def _database(path: Path) -> Iterator[tuple[str, bytes]]:
         yield from _journal(path)
 
 
-def _graph(db: Database) -> Iterator[tuple[str, bytes]]:
+def _cells(db: Database, tables: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    for table in tables:
+        for cell in (cell for row in db.rows(f'SELECT * FROM "{table}"') for cell in row):
+            if isinstance(cell, str | bytes):
+                data = cell.encode() if isinstance(cell, str) else cell
+                yield from ((f"table {table}", each) for each in (data, *_frames(data)))
+
+
+def _payloads(db: Database) -> Iterator[tuple[str, bytes]]:
     details = Details(db)
     for id, packed in db.rows("SELECT id, detail FROM operations"):
         yield "operations", msgspec.json.encode(details.unpack(id, packed))
+
+
+def _graph(db: Database) -> Iterator[tuple[str, bytes]]:
+    yield from _payloads(db)
     db.run("CREATE VIRTUAL TABLE temp.instances USING fts5vocab (main, statement_terms, 'instance')")
     documents: defaultdict[int, list[str]] = defaultdict(list)
     for document, term in db.rows("SELECT doc, term FROM temp.instances ORDER BY doc, offset"):
@@ -130,7 +161,7 @@ def _graph(db: Database) -> Iterator[tuple[str, bytes]]:
     yield from ((_TERMS, f" {' '.join(found)} ".encode()) for found in documents.values())
 
 
-def _journal(path: Path) -> Iterator[tuple[str, bytes]]:
+def _journal(path: Path | Server) -> Iterator[tuple[str, bytes]]:
     with Journal.open(path) as journal:
         seq = 0
         while entry := journal.after(seq):
