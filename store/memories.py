@@ -151,7 +151,7 @@ class Memories:
         """Number, start and text of the current version of each live memory: the quick path for a search's hits."""
         rows = self._db.rows(
             "SELECT memory, v.n, since, text FROM json_each(?) CROSS JOIN versions v ON memory = value "
-            f"WHERE place = {_PLACE} AND until = ? AND live",
+            f"WHERE +place = {_PLACE} AND until = ? AND live",
             [Texts.of(memories), place.store, place.collection, END_OF_TIME],
         )
         return {row[0]: (row[1], row[2], row[3]) for row in rows}
