@@ -3,7 +3,7 @@
 ARG PYTHON_IMAGE=python:3.12-slim-trixie
 
 FROM ${PYTHON_IMAGE} AS build
-# Extras of pyproject.toml, separated by commas: --build-arg EXTRAS=onnx,presidio
+# Extras of pyproject.toml, separated by commas: --build-arg EXTRAS=postgres,presidio
 ARG EXTRAS=""
 ENV PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 WORKDIR /src

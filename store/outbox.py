@@ -28,6 +28,7 @@ from .redactions import Scheme
 from .sqlite import Sqlite
 
 _APPLICATION_ID, _VERSION = int.from_bytes(b"mtpO"), 1
+_NAMES = "[0-9]*-" + "[0-9a-f]" * 32 + ".db"
 _SCHEMA = """
     CREATE TABLE outbox (label BLOB NOT NULL, handed INTEGER NOT NULL, trimmed INTEGER NOT NULL, stopped INTEGER);
     CREATE TABLE parcels (
@@ -244,17 +245,26 @@ def begin(folder: Path, store: str, redaction: Scheme | None) -> Claim:
 
 def left_behind(folder: Path) -> Iterator[Claim]:
     """Oldest first."""
-    for path in sorted(folder.glob("[0-9]*-" + "[0-9a-f]" * 32 + ".db")):
+    for path in sorted(folder.glob(_NAMES)):
         if (claim := Claim.on(path)) and path.exists():
             yield claim
         elif claim:
             claim.release(delete=True)
 
 
+def count_waiting(folder: Path) -> int:
+    """The calls in all of its outboxes."""
+    total = 0
+    for path in folder.glob(_NAMES):
+        with suppress(StoreError), closing(Outbox(path)) as outbox:
+            total += outbox.count_calls()
+    return total
+
+
 def bytes_beside(path: Path) -> int:
     """What the other outboxes in its folder take."""
     total = 0
-    for other in path.parent.glob("*.db"):
+    for other in path.parent.glob(_NAMES):
         with suppress(OSError):
             total += other.stat().st_size if other != path else 0
     return total

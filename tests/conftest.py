@@ -52,7 +52,7 @@ def pytest_addoption(parser):
         "--engine",
         choices=["sqlite", "postgres"],
         default="sqlite",
-        help="Where tests/attribution and tests/e2e keep their recordings. tests/store always takes both.",
+        help="Where the fixtures keep their recordings. tests/store always takes both.",
     )
     parser.addoption("--require-postgres", action="store_true", help="Fail the tests that would be skipped without it.")
 

@@ -25,8 +25,8 @@ from .readings import Readings
 PATIENCE: Micros = 10 * SECOND
 """A sidecar that is well is heard from several times a second."""
 
-Post = Literal["pruning", "checking", "mending"]
-"""Work that one worker does for all."""
+Post = Literal["pruning", "checking", "mending", "gauging"]
+"""Work that one process does at a time."""
 
 _COLUMNS = "id, name, state, shipped, until, heard_at, skew, waiting"
 _SHIP = f"""

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import sys
 import threading
 import time
@@ -101,7 +102,9 @@ def test_a_sidecar_starts_while_the_server_is_down_and_keeps_to_its_cap(postgres
     with postgres.stopped(), running_proxy(store, {"llm": model.url}, args=flags) as sidecar:
         with httpx.Client(verify=False) as client:
             asked += [ask(client, sidecar, f"{n} {n**3000:x}"[:5000]) for n in range(2, 152)]
-            assert client.get(f"http://127.0.0.1:{sidecar.ui_port}/healthz").status_code == 200
+            ui = f"http://127.0.0.1:{sidecar.ui_port}"
+            assert client.get(f"{ui}/healthz").status_code == 200
+            waiting = eventually(lambda: re.search(r'"outbox"} (\d+)', client.get(f"{ui}/metrics", timeout=60).text))
         assert sidecar.stop() == 0
         assert "The outbox is full" in sidecar.log()
         assert "memtap fleet ship" in sidecar.log()
@@ -110,6 +113,7 @@ def test_a_sidecar_starts_while_the_server_is_down_and_keeps_to_its_cap(postgres
     shipped = report("fleet", "ship", flags[0], db=store)["shipped"]
 
     status = report("status", "--wait", db=store)
+    assert 0 < int(waiting[1]) <= shipped
     assert 10 < shipped == status["exchanges"] == len(asked) - status["dropped"] < len(asked)
     assert {reason for reason, _ in gaps(store)} == {"outbox_full"}
     assert list(tmp_path.iterdir()) == []
