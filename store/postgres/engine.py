@@ -67,6 +67,18 @@ _OWN_TABLES = "pg_class c JOIN pg_namespace s ON s.oid = c.relnamespace AND s.ns
 _QUEUES = ("arrivals", "readings")
 _POLL_SECONDS = 0.05
 
+_HELD_BY_TRANSACTIONS = """
+    SELECT backend_xid FROM pg_stat_activity UNION ALL SELECT transaction FROM pg_prepared_xacts
+    UNION ALL SELECT backend_xmin FROM pg_stat_activity
+    WHERE pid != pg_backend_pid() AND datname = current_database() AND usesysid IS NOT NULL
+"""
+"""A snapshot is as old as the oldest transaction on the whole server, so those of other databases count."""
+_HELD_BY_STANDBYS = """
+    SELECT backend_xmin FROM pg_stat_activity WHERE datname IS NULL UNION ALL SELECT xmin FROM pg_replication_slots
+"""
+_STANDBY_WAIT_SECONDS = 15.0
+"""With `hot_standby_feedback`, a standby says every ten seconds which rows it still needs."""
+
 
 class _TextLoader(Loader):
     format = Format.BINARY
@@ -276,29 +288,37 @@ class Postgres(Database):
     def scrub(self) -> str | None:
         """VACUUM FULL writes each table anew, and keeps the deleted rows that an open transaction may still see."""
         try:
-            is_unseen = self._outwait_transactions()
+            if holder := self._outwait_holders():
+                return f"{holder} of {self.path} can still see the recording as it was."
+            before = self._files()
             self._send(f"SET lock_timeout = '{LOCK_WAIT_SECONDS:g}s'")
             try:
-                for table in self.columns() if is_unseen else ():
+                for table in self.columns():
                     self._send(f'VACUUM (FULL, ANALYZE) "{table}"')
             finally:
                 self._send(f"SET lock_timeout = '{_SESSION['lock_timeout']}'")
+            if before & self._files():  # VACUUM passes over another role's table with only a warning.
+                return f"Only their owner can rewrite the tables of {self.path}. Run this again as that role."
         except StoreError as error:
             return str(error)
-        return None if is_unseen else f"A transaction in {self.path} can still see the recording as it was."
+        return None
 
-    def _outwait_transactions(self) -> bool:
-        """A snapshot is as old as the oldest transaction on the whole server, so those of other databases count."""
-        mark, deadline = self.value("SELECT xid(pg_current_xact_id())::text"), time.monotonic() + LOCK_WAIT_SECONDS
-        while self.value(
-            "SELECT 1 FROM pg_stat_activity WHERE pid != pg_backend_pid() AND (age(backend_xid) > age(?::xid) "
-            "OR (datname = current_database() AND usesysid IS NOT NULL AND age(backend_xmin) > age(?::xid))) LIMIT 1",
-            [mark, mark],
+    def _files(self) -> set[int]:
+        sql = f"SELECT c.relfilenode::bigint FROM {_OWN_TABLES} WHERE c.relkind = 'r' AND c.relname != 'stamp'"
+        return {file for (file,) in self.rows(sql, [self.schema])}
+
+    def _outwait_holders(self) -> str | None:
+        """Returns what is still older than this call, after the time that it is given."""
+        mark, start = self.value("SELECT xid(pg_current_xact_id())::text"), time.monotonic()
+        for holder, seconds, ids in (
+            ("A transaction", LOCK_WAIT_SECONDS, _HELD_BY_TRANSACTIONS),
+            ("A standby or a replication slot", _STANDBY_WAIT_SECONDS, _HELD_BY_STANDBYS),
         ):
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(_POLL_SECONDS)
-        return True
+            while self.value(f"SELECT 1 FROM ({ids}) AS held (id) WHERE age(id) > age(?::xid) LIMIT 1", [mark]):
+                if time.monotonic() > start + seconds:
+                    return holder
+                time.sleep(_POLL_SECONDS)
+        return None
 
     def define(self, name: str, function: Callable[..., str | bool | None]) -> None:
         first = "" if self._callbacks.functions else f"{callbacks.TABLE}; "
