@@ -7,17 +7,20 @@ import re
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 from urllib.parse import unquote
 
 from .errors import InputError
 
 _URL = re.compile(
-    r"(?P<scheme>postgres(?:ql)?)(?:\+\w+)?://(?:(?P<user>[^:/@]*)(?::(?P<password>[^/]*))?@)?"
-    r"(?P<where>[^?@]*)(?:\?(?P<query>[^#]*))?",
+    r"(?P<scheme>postgres(?:ql)?)(?:\+\w+)?://(?:(?![^/@]*[?&](?:user|password)=)"
+    r"(?P<user>[^:/@]*)(?::(?P<password>[^/]*))?@)?"
+    r"(?P<where>[^?@]*)(?:\?(?P<query>(?:\w[\w%]*=[^&#]*(?:&|$)|&)*))?",
     re.IGNORECASE,
 )
-_ANY_URL = re.compile(r"([a-z][a-z0-9+]+)://|(postgres(?:ql)?):/", re.IGNORECASE)
+_ANY_URL = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
+_MEANT_FOR_POSTGRES = re.compile(r"\bpostgres(ql)?(\+\w+)?:/|\bpassword\s*=|\bdbname\s*=", re.IGNORECASE)
+"""Also inside other text, or as `host=... password=...`. Taken for a file's name, that would show in messages."""
 _HOSTS = re.compile(r"((\[[^\]]*\]|[^:,]*)(:[0-9]*)?(,|$))+")
 _SCHEMA = re.compile(r"(?!pg_)[a-z_][a-z0-9_]{0,47}")
 _EXAMPLE = "postgresql://USER@HOST:5432/DATABASE"
@@ -47,7 +50,7 @@ class Server:
 
     @property
     def schema(self) -> str:
-        return f"{self.name}_{self.part.replace('.', '_')}" if self.part else self.name
+        return self.name + _ending(self.part) if self.part else self.name
 
     @property
     def stem(self) -> str:
@@ -59,24 +62,43 @@ class Server:
 Address = Path | Server
 
 
+def _ending(part: Part) -> str:
+    return f"_{part.replace('.', '_')}"
+
+
+def _unquoted(text: str) -> str:
+    """`docker run --env-file` keeps the quotes around a value."""
+    text = text.strip()
+    return text[1:-1] if text.startswith(("'", '"')) and text.endswith(text[0]) else text
+
+
+def means_server(named: str | PathLike[str]) -> bool:
+    """It is no file's name, although it may be no URL that `locate` takes either."""
+    text = os.fspath(named)
+    return bool(_ANY_URL.match(_unquoted(text)) or (_MEANT_FOR_POSTGRES.search(text) and not os.path.exists(text)))
+
+
 def locate(named: str | PathLike[str] | Server) -> Address:
     """No error quotes a URL, which may hold a password."""
     if isinstance(named, Server):
         return named
-    if not isinstance(named, str) or not (other := _ANY_URL.match(named)):
+    if not means_server(named):
         return Path(named)
-    if not (other[1] or other[2]).lower().startswith("postgres"):
+    text = _unquoted(os.fspath(named))
+    if (other := _ANY_URL.match(text)) and not other[1].lower().startswith("postgres"):
         raise InputError(f"memtap cannot keep a recording in {other[1]}. Give a file's path, or {_EXAMPLE}.")
-    url = _URL.fullmatch(named)
-    if not url or not _HOSTS.fullmatch(url["where"].partition("/")[0]):
+    url = _URL.fullmatch(text)
+    if not url or not _HOSTS.fullmatch(url["where"].partition("/")[0]) or re.search("%00|\0", text):
         raise InputError(
             f"This is not a PostgreSQL URL such as {_EXAMPLE}. Put a password that has special characters in "
             "MEMTAP_DB_PASSWORD, or percent-encode them."
         )
-    options: dict[str, str] = dict(re.findall(r"([^&=]+)=?([^&]*)", url["query"] or ""))
+    options: dict[str, str] = dict(re.findall(r"([^&=]+)=([^&]*)", url["query"] or ""))
     name, password = unquote(options.pop("schema", Server.name)), options.pop("password", url["password"])
     if not _SCHEMA.fullmatch(name):
         raise InputError("The schema's name must be up to 48 lower-case letters, digits and underscores.")
+    if ending := next((end for part in get_args(Part) if name.endswith(end := _ending(part))), None):
+        raise InputError(f"The schema's name must not end in {ending}, which memtap adds to that of another recording.")
     if secret := next((key for key in options if re.search("pass(?!file)|secret|scram_", unquote(key), re.I)), None):
         raise InputError(f"The URL's {unquote(secret)} would show in messages. Put it in a libpq service file.")
     query = "&".join(map("=".join, options.items()))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import click
 
 from .. import __version__
-from ..address import Address, Server, typed
+from ..address import Address, Server, means_server, typed
 from ..attribution.report.diagnosis import Row, Source, diagnose
 from ..errors import InputError
 from ..export.files import protect_recording, whole_file
@@ -22,6 +22,9 @@ from .output import json_option, print_json, tell
 from .session import open_recording
 from .settings import Settings
 from .verdicts import Batch, Cases, explain_cases, gather_cases, judge_usage, open_judge, with_judge
+
+_URL_BEFORE_CASES = re.compile(r"[\w+]+://[^?]*?(?:[?&](?:password=[^&]*+|[^=&]*=[^=&]*))*(?==[^@]*$|$)")
+"""A password is never cut, since its end would be shown as a file's name."""
 
 
 class _Subject(NamedTuple):
@@ -93,8 +96,10 @@ def report(
 
 def _compared(given: str, cases: str | None) -> tuple[Address, str | None]:
     """A file's own name may hold an equals sign, and so may each option of a URL."""
-    url = re.match(r"\w+://[^?]*?(?:\?[^=&]*=[^=&]*(?:&[^=&]*=[^=&]*)*)?(?==[^@]*$|$)", given)
-    length = url.end() if url else len(given) if os.path.isfile(os.path.expanduser(given)) else given.find("=")
+    if url := _URL_BEFORE_CASES.match(given):
+        length = url.end()
+    else:
+        length = -1 if means_server(given) or os.path.isfile(os.path.expanduser(given)) else given.find("=")
     db, own = (given, "") if length < 0 else (given[:length], given[length + 1 :])
     if not db.strip():
         raise InputError("--compare needs a recording, as in --compare other.db or --compare other.db=cases.csv.")

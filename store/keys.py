@@ -20,7 +20,7 @@ Secret = Literal[
     "MEMTAP_TOKEN",
 ]
 _OWN = re.compile(r"_MEMTAP_.*|MEMTAP_.*(KEY|PASSWORD|TOKEN|SECRET).*")
-_URL_WITH_PASSWORD = re.compile(r"://[^/\s]*@(?![0-9]+(,|\s|$))|[?&]password=")
+_URL_WITH_PASSWORD = re.compile(r"://[^/\s]*@(?![0-9]+(,|\s|$))|[?&]password=|(?i:postgres)[\w+]*://[^/]*:[^/]*@")
 
 
 def read_secret(variable: Secret) -> str | None:

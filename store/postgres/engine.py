@@ -349,7 +349,7 @@ def _connect(server: Server) -> psycopg.Connection[Row]:
             password=server.password or read_secret("MEMTAP_DB_PASSWORD"),
             **{name: value for name, value in _CONNECTING.items() if name not in given},  # pyright: ignore[reportArgumentType]
         )
-    except psycopg.Error as error:
+    except (psycopg.Error, UnicodeError) as error:
         raise errors.of_connecting(server, error) from None
     connection.prepared_max = 500
     version, encoding = connection.info.server_version // 10_000, connection.info.parameter_status("server_encoding")

@@ -13,8 +13,9 @@ _BUSY = ("55P03", "40P01", "40001")
 """A lock timed out; a deadlock; a row changed under a snapshot."""
 _REFUSAL = re.compile(r"password|does not exist|pg_hba|not permitted to log in|permission denied|certificate")
 """libpq gives no code for a connection that failed."""
+_BAD_OPTION = re.compile(r'invalid (port number|integer value|"?\w+"? value)')
 _ADVICE = {
-    "42501": "The role may not do this. Give it CREATE on the database, or make it the owner of memtap's schemas.",
+    "42501": "The role needs CREATE and TEMPORARY on the database, and must own memtap's schemas.",
     "25006": "The server is read-only. Name the primary.",
     "53100": "The server's disk is full. Free some space.",
     "42P01": "A table of memtap's is gone. If the recording was dropped or rebuilt meanwhile, try again.",
@@ -23,9 +24,11 @@ _ADVICE = {
 }
 
 
-def of_connecting(server: Server, error: psycopg.Error) -> StoreError:
-    said = re.sub(r"^.*(?:failed|FATAL):\s+", "", str(error).strip().partition("\n")[0]).rstrip(". ")
-    if isinstance(error, psycopg.ProgrammingError):
+def of_connecting(server: Server, error: psycopg.Error | UnicodeError) -> StoreError:
+    if isinstance(error, UnicodeError):
+        return StoreError(f"PostgreSQL cannot use {server}: its URL or password is not UTF-8. Check --db.")
+    said = re.sub(r"^.*(?:failed|FATAL|is bad):\s+", "", str(error).strip().partition("\n")[0]).rstrip(". ")
+    if isinstance(error, psycopg.ProgrammingError) or _BAD_OPTION.match(said):
         return StoreError(f"PostgreSQL cannot use the URL {server}: {said}. Check --db.")
     if "database" in said and "does not exist" in said:
         return StoreError(f"Cannot open {server}: {said}. Create it with `createdb`, or check --db.")
