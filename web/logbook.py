@@ -45,7 +45,7 @@ def enter(db: str, asking: Asking) -> None:
         names = {}
     user = operation = None
     if names:
-        with Recording.open(db) as recording:
+        with Recording.open(db) as recording, recording.graph.snapshot():
             user, operation = _subject(recording, names)
     entry = Entry(now(), a.token and a.token.name, a.address, a.known_method, a.route, user, operation, a.status)
     is_an_event = is_done and a.token is not None and (a.method == "POST" or a.route in _ALWAYS_ENTERED)

@@ -106,6 +106,8 @@ class Postgres(Database):
         self.path = self.server = path
         self.schema = path.schema
         self._callbacks = callbacks.Callbacks()
+        self._views: dict[str, str] = {}
+        """By name, the statement that makes each of `shadow`'s."""
         self._connection = _connect(path)
         self._cursor = psycopg.RawCursor(self._connection)
         self._connection.add_notice_handler(self._hear)
@@ -196,8 +198,10 @@ class Postgres(Database):
         self._send(f"SET LOCAL lock_timeout = '{_SESSION['lock_timeout']}'")
 
     def _begin_reading(self) -> None:
-        """Whoever drops the tables locks the stamp first. So no snapshot outlives its tables."""
+        """Whoever drops the tables locks the stamp first. So no snapshot outlives its tables, or their views."""
         self._send(f'BEGIN ISOLATION LEVEL REPEATABLE READ; LOCK "{self.schema}".stamp IN ACCESS SHARE MODE')
+        if self._views and self._rows("SELECT 1 WHERE to_regclass(?) IS NULL", [f'pg_temp."{min(self._views)}"']):
+            self._send("; ".join(self._views.values()))
 
     def _end_reading(self) -> None:
         self._send("COMMIT")  # After a rollback, psycopg would prepare every statement again.
@@ -327,14 +331,15 @@ class Postgres(Database):
     def shadow(self, views: Mapping[str, str], unlimited: Collection[str]) -> None:
         """The tables leave the search path, so a view that is dropped with its table uncovers nothing."""
         views = {**views, **{name: f'SELECT * FROM main."{name}"' for name in unlimited}}
-        # PostgreSQL would write through a view of one table, but not through one that has a second source.
-        script = "; ".join(
-            f'CREATE TEMP VIEW "{name}" AS SELECT shown.* FROM ({query}) AS shown, (SELECT) AS read_only'
-            for name, query in views.items()
-        )
-        for name in self._callbacks.functions:
-            script = re.sub(rf"\b{name}\(", f"pg_temp.{name}(", script)
-        self._send(f"{translate.__wrapped__(script, (), self.schema).sql}; SET search_path = ''")
+        self._send("SET search_path = ''")
+        for name, query in views.items():
+            # PostgreSQL would write through a view of one table, but not through one that has a second source.
+            sql = f'CREATE TEMP VIEW "{name}" AS SELECT shown.* FROM ({query}) AS shown, (SELECT) AS read_only'
+            for function in self._callbacks.functions:
+                sql = re.sub(rf"\b{function}\(", f"pg_temp.{function}(", sql)
+            self._views[name] = translate.__wrapped__(sql, (), self.schema).sql
+        with self.snapshot():  # Which makes them, now and whenever a rebuild has dropped them.
+            pass
 
 
 def _connect(server: Server) -> psycopg.Connection[Row]:

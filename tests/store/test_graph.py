@@ -8,8 +8,10 @@ import pytest
 from memtap.errors import StoreError
 from memtap.model import Extraction, Hit, Message, ModelCall, Scope, Search, Statement
 from memtap.store import Recording, statements
+from memtap.store.grants import Grant
 from memtap.store.graph_schema import GRAPH_APPLICATION_ID
 from memtap.store.primers import TRAINING_SAMPLES
+from memtap.web.masks import Mask
 
 from tests.store.conftest import files_only
 from tests.support.traffic import STORE, said
@@ -152,3 +154,15 @@ def test_a_text_that_comes_again_is_kept_once_and_in_its_own_spelling(traffic):
     assert graph.statements.of(operation) == said
     assert graph.statements.search(["ada"], ["bee"], ["user"], limit=9) == said[:3]
     assert graph._db.value("SELECT count(*) FROM statements WHERE ? IN (text, replies_to)", [text]) == 1
+
+
+def test_a_limited_reader_outlasts_a_rebuild_and_stays_limited(traffic):
+    with Recording.open(traffic.recording.journal.path) as limited:
+        limited.confine(Grant("read", ("ada",)), Mask)
+        assert limited.graph.memories.live(traffic.now) == []
+
+        traffic.graph.clear()
+        traffic.write("ada", "m1", "Keeps bees")
+        traffic.write("bo", "m2", "Owns a yacht")
+
+        assert [version.text for version in limited.graph.memories.live(traffic.now)] == ["Keeps bees"]
