@@ -213,7 +213,7 @@ def marks(values: Sequence[object]) -> str:
     return ", ".join("?" * len(values))
 
 
-class _Listed(str, Generic[_Item]):
+class Listed(str, Generic[_Item]):
     """A list for `json_each(?)`, with which one statement takes any number of values."""
 
     __slots__ = ()
@@ -223,11 +223,11 @@ class _Listed(str, Generic[_Item]):
         return cls(msgspec.json.encode(list(values)).decode())
 
 
-class Numbers(_Listed[int]):
+class Numbers(Listed[int]):
     __slots__ = ()
 
 
-class Texts(_Listed[str]):
+class Texts(Listed[str]):
     __slots__ = ()
 
 

@@ -55,7 +55,7 @@ class Graph:
         self.statements = Statements(db)
         self.extensions = Extensions(db, journal.mappings)
         self.sweep = Sweep(db)
-        self.survey = Survey(db, journal.is_being_recorded)
+        self.survey = Survey(db, journal)
         self.census = Census(db, journal.path)
         self.hidden_spans: Callable[[], list[tuple[Micros, Micros]]] = list
         """Under a limited token: when calls that it may not see could have changed a memory. They count as gaps."""

@@ -3,7 +3,10 @@
 The graph needs no migrations: a file of any other version is emptied and derived again.
 """
 
+from collections.abc import Iterable
+
 from .chunks import CHUNKS_TABLE
+from .database import Listed
 
 GRAPH_APPLICATION_ID = int.from_bytes(b"mtpG")
 
@@ -161,3 +164,8 @@ OLDER_DERIVER = """
 
 N = "(SELECT n FROM operations WHERE id = ?)"
 """Tables refer to an operation by row number, which is a sixth of the size of its id."""
+
+
+def as_json(values: Iterable[int | str]) -> str:
+    """For `json_each(?)` in a file. A statement for both engines takes `Numbers` or `Texts`."""
+    return Listed[int | str].of(values)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
 
 import msgspec
 
 from ..filters import Scalar
 from ..model import Kind, Micros, Place, Scope, Value, Version
 from .database import Database
+from .journal import Journal
 
 _WITHIN = "started_at >= ? AND started_at < ?"
 _decode_fields = msgspec.json.Decoder(dict[str, Scalar | tuple[Scalar, ...]]).decode
@@ -25,9 +27,13 @@ class Life(Value, frozen=True):
 
 
 class Survey:
-    def __init__(self, db: Database, may_be_recording: Callable[[], bool]) -> None:
+    def __init__(self, db: Database, journal: Path | Journal) -> None:
         self._db = db
-        self.may_be_recording = may_be_recording
+        self._journal = journal
+
+    def may_be_recording(self) -> bool:
+        with Journal.open(self._journal) if isinstance(self._journal, Path) else nullcontext(self._journal) as journal:
+            return journal.is_being_recorded()
 
     def lives_in(self, place: Place) -> list[Life]:
         """All that was ever live there, oldest first."""
