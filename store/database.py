@@ -208,6 +208,10 @@ def exists(address: Address) -> bool:
         return bool(db.stamp().tables)
 
 
+def locked(address: Address) -> StoreBusyError:
+    return StoreBusyError(f"{address} is locked by another process. Try again when that has finished.")
+
+
 def marks(values: Sequence[object]) -> str:
     """One placeholder for each value."""
     return ", ".join("?" * len(values))

@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ..errors import StoreBusyError, StoreError
+from ..errors import StoreError
 from . import cipher, database
 from .database import Database, Row, Stamp
 
@@ -164,7 +164,7 @@ class Sqlite(Database):
     def _explained(self, error: sqlite3.Error) -> Exception:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-            return StoreBusyError(f"{self.path} is locked by another process. Try again when that has finished.")
+            return database.locked(self.path)
         return StoreError(f"{self.path} {_ADVICE[code]}") if code in _ADVICE else error
 
 

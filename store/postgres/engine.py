@@ -16,9 +16,9 @@ from psycopg.pq import Format, TransactionStatus
 from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
 
 from ...address import Server
-from ...errors import StoreBusyError, StoreError
+from ...errors import StoreError
 from ...text import key
-from ..database import ERASURE_WAIT_SECONDS, LOCK_WAIT_SECONDS, Database, Row, Stamp
+from ..database import ERASURE_WAIT_SECONDS, LOCK_WAIT_SECONDS, Database, Row, Stamp, locked
 from ..keys import read_secret
 from . import callbacks, errors
 from .dialect import Statement, translate, unescaped
@@ -194,7 +194,7 @@ class Postgres(Database):
         if wait:
             self._rows("SELECT 1 FROM pg_advisory_xact_lock(?)", [self.lock("write")])
         elif not self.value("SELECT pg_try_advisory_xact_lock(?)", [self.lock("write")]):
-            raise StoreBusyError(f"{self.path} is locked by another process. Try again when that has finished.")
+            raise locked(self.path)
         self._send(f"SET LOCAL lock_timeout = '{_SESSION['lock_timeout']}'")
 
     def _begin_reading(self) -> None:

@@ -7,7 +7,8 @@ import re
 import psycopg
 
 from ...address import Server
-from ...errors import StoreBusyError, StoreDownError, StoreError
+from ...errors import StoreDownError, StoreError
+from ..database import locked
 
 _BUSY = ("55P03", "40P01", "40001")
 """A lock timed out; a deadlock; a row changed under a snapshot."""
@@ -43,7 +44,7 @@ def of_statement(server: Server, error: psycopg.Error, *, is_lost: bool) -> Exce
     if is_lost:
         return StoreDownError(f"The connection to {server} was lost. Try again when PostgreSQL is back.")
     if code in _BUSY:
-        return StoreBusyError(f"{server} is locked by another process. Try again when that has finished.")
+        return locked(server)
     if code in _ADVICE or code.startswith(("53", "57", "58", "XX")):
         return StoreError(f"{server}: {error.diag.message_primary}. {_ADVICE.get(code, 'See the log of the server.')}")
     return error
