@@ -42,7 +42,7 @@ def index_of(db: Database) -> Index:
 
 
 class _Fts5:
-    SCHEMA = """
+    SCHEMA: str = """
         CREATE VIRTUAL TABLE statement_terms USING fts5 (terms, content = '', tokenize = 'ascii');
         CREATE VIRTUAL TABLE statement_vocabulary USING fts5vocab (statement_terms, 'row')
     """

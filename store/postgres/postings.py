@@ -27,7 +27,7 @@ _SCORED = """
 
 
 class Postings:
-    SCHEMA = """
+    SCHEMA: str = """
         CREATE TABLE statement_terms (
             term INTEGER, statement INTEGER, times INT NOT NULL, length INT NOT NULL, PRIMARY KEY (term, statement)
         );
