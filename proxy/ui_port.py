@@ -14,6 +14,7 @@ from .connections import Connection, Handler
 from .messages import Request, head
 from .metrics import CONTENT_TYPE, Metrics
 from .ui_process import VISITOR_HEADER, UiProcess
+from .ui_process import is_local as is_local
 
 _JSON = [(b"Content-Type", b"application/json; charset=utf-8")]
 _MAX_BODY_BYTES = 4 << 20

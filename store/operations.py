@@ -48,6 +48,12 @@ class Head(Value, frozen=True):
     trace: str | None
 
 
+def around_call(operation: str) -> tuple[str, str]:
+    """Between these two lie the ids of all operations of its exchange."""
+    exchange = exchange_of(operation)
+    return f"{exchange}.", f"{exchange}/"
+
+
 def head_of(row: Row) -> Head:
     return Head(row[0], row[1], row[2], row[3], bool(row[4]), Scope(*row[5:8]), *row[8:12])
 
@@ -93,9 +99,8 @@ class Operations:
 
     def of_exchange(self, operation: str) -> list[str]:
         """The ids of every operation of the same call."""
-        exchange = exchange_of(operation)
         sql = "SELECT id FROM operations WHERE id > ? AND id < ? ORDER BY n"
-        return [id for (id,) in self._db.rows(sql, [f"{exchange}.", f"{exchange}/"])]
+        return [id for (id,) in self._db.rows(sql, around_call(operation))]
 
     def count(self) -> int:
         """Rows are numbered from 1 and never deleted, so this needs no scan."""

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ..model import Micros, Place, Scope, Value, exchange_of
+from ..model import Micros, Place, Scope, Value
 from .database import Database, Texts
 from .graph_schema import N
-from .operations import HEAD, Head, head_of
+from .operations import HEAD, Head, around_call, head_of
 
 _PAGE = 1000
 
@@ -84,9 +84,8 @@ class Sweep:
 
     def of_call(self, operation: str, limit: int = -1) -> list[Head]:
         """The operations that came in one exchange with this one, itself included, by id."""
-        exchange = exchange_of(operation)
         sql = f"SELECT {HEAD} FROM operations o WHERE id > ? AND id < ? ORDER BY id LIMIT ?"
-        return [head_of(row) for row in self._db.rows(sql, [f"{exchange}.", f"{exchange}/", limit])]
+        return [head_of(row) for row in self._db.rows(sql, [*around_call(operation), limit])]
 
     def writers(self, search: str) -> list[tuple[Head, float]]:
         """The calls that wrote what a search returned, each with the best confidence that it did."""

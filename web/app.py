@@ -21,6 +21,7 @@ from ..errors import ForbiddenError, InputError, MemtapError, NotFoundError
 from ..store.access import Token
 from ..store.grants import Role
 from . import endpoints, openapi, pages, signing_in
+from .bodies import MAX_BODY_BYTES as MAX_BODY_BYTES
 from .bodies import Download, read_json
 from .credentials import Sessions
 from .endpoint import Endpoint

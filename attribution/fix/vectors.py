@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...interceptors.payload import NULL, Json, parse
 from ...interceptors.vectors import is_stand_in, vector
-from ...model import Change, Operation, Search, Version
+from ...model import Change, Operation, Search, Version, exchange_of
 from ...store import Recording
 from ..replay.embeddings import unpacked
 from ..replay.requests import Request
@@ -51,6 +51,10 @@ def lengths(rows: Floats) -> Floats:
 
 def cosine(rows: Floats, query: Floats) -> Floats:
     return (rows @ query / np.maximum(lengths(rows) * lengths(query), 1e-12)).astype(np.float32)
+
+
+def exchange_id(operation: Operation) -> str:
+    return exchange_of(operation.id)
 
 
 def _vectors_in(value: Json) -> Iterator[tuple[str, Floats]]:
