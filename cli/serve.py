@@ -5,14 +5,14 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
 from ..address import Server
-from ..errors import InputError, StoreDownError
+from ..errors import InputError, StoreBusyError, StoreDownError
 from ..proxy.routes import REPORTS_KEY_VARIABLE, Route
 from .policy import check_option, outbox_option, policy_of, retention_options
 from .redaction import redaction_options
@@ -140,17 +140,19 @@ def serve(settings: Settings, as_json: bool, **flags: object) -> None:
 def _open_first(settings: Settings, policy: Policy) -> tuple[bool, list[str]]:
     """So that a bad database is one message, and not a recorder that fails to start. A store that is down is not bad.
 
-    Returns whether it is encrypted, and warnings.
+    Returns whether it is encrypted, and warnings. A shared graph is the workers' concern, and may be a newer memtap's.
     """
     from ..recorder.redaction.schemes import declare
-    from ..store import Recording, cipher, outbox
+    from ..store import Journal, Recording, cipher, outbox
 
     warnings, is_encrypted, is_kept = list[str | None](), False, False
-    with suppress(StoreDownError), Recording.open(settings.db, create=True) as recording:
-        journal = recording.journal
+    is_shared = isinstance(settings.db, Server)
+    with suppress(StoreDownError, *[StoreBusyError] * is_shared), ExitStack() as stack:
+        opened = stack.enter_context((Journal if is_shared else Recording).open(settings.db, create=True))
+        journal = opened if isinstance(opened, Journal) else opened.journal
         warnings.append(declare(journal, policy.redaction))
         is_encrypted, is_kept = journal.encrypted, not journal.fleet or journal.fleet.is_held("pruning")
-    if isinstance(settings.db, Server):
+    if is_shared:
         outbox.make_folder(settings.outbox)
         if policy.retention.removes and not is_kept:
             warnings.append(

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 import click
 
 from .. import __version__
-from ..errors import StoreDownError
+from ..errors import StoreBusyError, StoreDownError
 from ..recorder.deriver import Deriver
 from ..recorder.processes import command, log_to_stderr, logs_json
 from ..store import Recording
@@ -39,7 +39,7 @@ def worker(settings: Settings, as_json: bool, **flags: object) -> None:
     settings = settings.override(**flags)
     db, policy = shared_store(settings.db, "worker"), policy_of(settings)
     policy.hand_down()
-    with suppress(StoreDownError):  # Its processes say so, and keep trying.
+    with suppress(StoreBusyError, StoreDownError):  # Its processes say so, and keep trying.
         Recording.open(db, create=True).close()
     log_to_stderr()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
