@@ -192,6 +192,15 @@ class Outbox:
     def count_calls(self) -> int:
         return self._db.value("SELECT count(*) FROM parcels WHERE is_call")
 
+    def last_place(self) -> Micros:
+        return self._db.value("SELECT max(at) FROM parcels") or 0
+
+    def is_sound(self) -> bool:
+        """It reads the whole file."""
+        with suppress(StoreError):
+            return self._db.value("PRAGMA quick_check(1)") == "ok"
+        return False
+
     def last_promise(self) -> Micros:
         return self._db.value("SELECT promised FROM parcels ORDER BY n DESC LIMIT 1") or 0
 

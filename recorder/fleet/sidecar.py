@@ -39,7 +39,8 @@ class Sidecar:
 
     def __init__(self, store: Server, policy: Policy) -> None:
         self._store, self._folder, self._cap = store, Path(policy.outbox), policy.outbox_size
-        self._clock, self._lost, self._is_full = Clock(), 0, False
+        self._clock, self._lost = Clock(), 0
+        self._is_full = self._is_failing = False
         self._promised = now() - MARGIN
         claim = begin(self._folder, str(store), scheme_of(policy.redaction))
         self._outbox = Outbox(claim.path)
@@ -50,7 +51,9 @@ class Sidecar:
         self._has_adopted.wait()
 
     def append(self, records: Sequence[Exchange | Gap]) -> None:
+        self._is_failing = True
         lost = self._add([(self._place_of(record), record) for record in records])
+        self._is_failing = False
         if lost and not self._is_full:
             log.warning("The outbox is full. Calls are still relayed, and counted as dropped. See --outbox-size.")
         self._lost, self._is_full = self._lost + lost, bool(lost)
@@ -70,9 +73,10 @@ class Sidecar:
         pass
 
     def end_batch(self, heard_up_to: Micros | None) -> int:
-        """A promise is never taken back, unless the clock is set back."""
+        """A promise is never taken back, unless the clock is set back. None is made while nothing can be written."""
         latest = now() - MARGIN
-        self._promised = min(max(self._promised, heard_up_to - MARGIN), latest) if heard_up_to else latest
+        if not self._is_failing:
+            self._promised = min(max(self._promised, heard_up_to - MARGIN), latest) if heard_up_to else latest
         lost, self._lost = self._lost, 0
         return lost
 
@@ -99,9 +103,9 @@ class Sidecar:
                 shippers = [stack.enter_context(closing(each)) for each in self._adopted()]
                 own = stack.enter_context(closing(Shipper(claim, is_left_behind=False)))
                 # The relay hands over again what a recorder that died had not confirmed.
-                unfinished = (each.outbox.last_promise() for each in shippers if not each.outbox.is_stopped)
-                self._promised = min(self._promised, max(unfinished, default=0) or self._promised)
-                own.outbox.append([(now(), Began(self._id, now(), policy.kinds))], self._promised, None, 0)
+                unfinished = max((each.broke_off_at for each in shippers), default=0)
+                self._promised = min(self._promised, unfinished or self._promised)
+                own.outbox.append([(moment := now(), Began(self._id, moment, policy.kinds))], self._promised, None, 0)
             finally:
                 self._has_adopted.set()
             self._keep_shipping(own, shippers)
@@ -143,7 +147,8 @@ class Sidecar:
                 if each is own:
                     raise
                 log.warning("%s is not shipped. %s", each.outbox.path, error)
-        adopted[:] = [each for each in shippers if each is not own]
+                each.close()
+                adopted.remove(each)
         while shippers := [each for each in shippers if not each.is_done]:
             shift, promised = self._clock.compare(journal.fleet.now), self._promised
             behind = [each for each in shippers if each.ship(journal, shift, promised)]

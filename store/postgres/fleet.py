@@ -14,6 +14,8 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from ...model import END_OF_TIME, SECOND, Gap, Micros, Value
 from ..database import Blobs, Numbers
 from ..outbox import Parcel
@@ -72,6 +74,8 @@ class Fleet:
         self._db = db
         self.arrivals, self.readings, self.imports = Arrivals(db), Readings(db), Imports(db)
         self._posts: set[Post] = set()
+        self._is_worker = False
+        self._watched_from = self._watched_to = 0
 
     def now(self) -> Micros:
         return self._db.value(f"SELECT {NOW}")
@@ -85,13 +89,14 @@ class Fleet:
             "WHERE s.id = ? AND s.state = 'retired' AND runs.sidecar = s.id AND runs.stopped_at = s.heard_at",
             [id],
         )
+        was_retired = self._db.value("SELECT state = 'retired' FROM sidecars WHERE id = ?", [id])
         [row] = self._db.rows(
             f"INSERT INTO sidecars (id, name, until, heard_at) VALUES (?, ?, least(?, {NOW}), {NOW}) ON CONFLICT (id) "
             "DO UPDATE SET state = CASE sidecars.state WHEN 'retired' THEN 'silent' ELSE sidecars.state END "
             f"RETURNING {_COLUMNS}",
             [id, name, since],
         )
-        return Sidecar(*row)
+        return replace(Sidecar(*row), state="retired") if was_retired else Sidecar(*row)
 
     def ship(self, id: str, after: int, redactions: int, shipment: Shipment) -> bool:
         """All or nothing. Nothing, unless the last parcel was `after` and the store has this many redactions.
@@ -130,17 +135,25 @@ class Fleet:
             )
         return retired_at is not None
 
+    def can_judge_silence(self, present: Micros) -> bool:
+        """A worker that has only just reached the store cannot tell a sidecar's silence from an outage of both."""
+        if present - self._watched_to > PATIENCE:
+            self._watched_from = present
+        self._watched_to = present
+        return present - self._watched_from >= PATIENCE or not (self._is_worker or self._posts)
+
     def horizon(self) -> Micros:
         """No running sidecar has more to ship from before this.
 
         One is passed over only once it has held something up. After an outage all were silent, and none is to blame.
         """
-        long_ago = f"{NOW} - {PATIENCE}"
-        self._db.run(
-            f"UPDATE sidecars SET state = 'silent' WHERE state = 'running' AND heard_at < {long_ago} "
-            f"AND pg_postmaster_start_time() < statement_timestamp() - interval '{PATIENCE} microseconds' "
-            f"AND EXISTS (SELECT 1 FROM arrivals WHERE at > sidecars.until AND received_at < {long_ago})"
-        )
+        if self.can_judge_silence(present := self.now()):
+            self._db.run(
+                "UPDATE sidecars SET state = 'silent' WHERE state = 'running' AND heard_at < ? "
+                f"AND pg_postmaster_start_time() < statement_timestamp() - interval '{PATIENCE} microseconds' "
+                "AND EXISTS (SELECT 1 FROM arrivals WHERE at > sidecars.until AND received_at < ?)",
+                [present - PATIENCE] * 2,
+            )
         horizon = self._db.value("SELECT min(until) FROM sidecars WHERE state = 'running'")
         return END_OF_TIME if horizon is None else horizon
 
@@ -165,6 +178,7 @@ class Fleet:
         """As a worker, for as long as this connection lasts."""
         self._db.try_lock("worker", shared=True)
         self._db.listen()
+        self._is_worker = True
 
     def count_workers(self) -> int:
         return self._db.count_holders("worker")

@@ -1,13 +1,18 @@
 """From an outbox to the store: once, whole, and redacted."""
 
+from contextlib import closing
 from unittest.mock import patch
 
 import httpx
 import pytest
-from memtap.errors import InputError, StoreDownError
+from memtap.errors import InputError, StoreDownError, StoreError
+from memtap.model import Gap, now
 from memtap.recorder.fleet.admission import admit_all
-from memtap.recorder.policy import Redaction
+from memtap.recorder.fleet.shipper import Shipper
+from memtap.recorder.fleet.sidecar import MARGIN, Sidecar
+from memtap.recorder.policy import Policy, Redaction
 from memtap.recorder.redaction.schemes import scheme_of
+from memtap.store.outbox import Began, Outbox, begin
 
 from tests.fleet.senders import graph_of
 from tests.fleet.test_outage import ask
@@ -100,3 +105,65 @@ def test_calls_are_redacted_in_the_outbox_and_on_the_server(postgres, store, tmp
     shown = str(report("show", operation["id"], db=store))
     assert ("marmalade" in shown, address in shown) == (True, False)
     assert report("status", db=store)["redaction"]["detectors"] == ["email"]
+
+
+def test_a_sidecar_that_cannot_write_its_outbox_promises_nothing_more(store, tmp_path, calls):
+    with Sidecar(store, Policy(outbox=str(tmp_path))) as sidecar:
+        promised = sidecar._promised
+        with patch.object(Outbox, "append", side_effect=StoreError), pytest.raises(StoreError):
+            sidecar.append(calls[:1])
+        sidecar.end_batch(None)
+        assert sidecar._promised == promised
+
+        sidecar.append([Gap(promised, now(), "write_failed", 1)])
+        sidecar.end_batch(None)
+        assert sidecar._promised > promised
+
+
+def test_a_damaged_outbox_does_not_hold_up_the_next_sidecar(shared, sender, tmp_path, calls, caplog):
+    (dead := sender()).see(calls[:40])
+    dead.shipper.close()
+    whole = dead.outbox.path.read_bytes()
+    dead.outbox.path.write_bytes(whole[: 5 * 4096].ljust(len(whole), b"x"))
+
+    with Sidecar(shared.journal.path, Policy(outbox=str(dead.outbox.path.parent))) as sidecar:
+        sidecar.append(calls[40:42])
+
+    assert shared.pending() == 2
+
+
+def test_a_sidecar_that_died_before_any_call_has_a_run_that_ends(shared, tmp_path):
+    with closing(Shipper(begin(tmp_path, str(shared.journal.path), None), is_left_behind=False)) as dead:
+        dead.outbox.append([(moment := now(), Began(dead.outbox.label.sidecar, moment))], moment - MARGIN, None, 0)
+
+    report("fleet", "ship", f"--outbox={tmp_path}", db=shared.journal.path)
+    admit_all(shared.journal)
+
+    [(began, stopped, _)] = shared.journal.runs()
+    assert began <= stopped
+
+
+def test_shipping_a_retired_sidecars_outbox_does_not_lengthen_its_gap(shared, sender, calls):
+    fleet, dead = shared.journal.fleet, sender().enlist()
+    dead.see(calls[:3])
+    dead.shipper.close()
+    assert fleet.retire(*fleet.sidecars())
+    [before] = shared.journal.gaps()
+
+    report("fleet", "ship", f"--outbox={dead.outbox.path.parent}", db=shared.journal.path)
+    admit_all(shared.journal)
+
+    assert [gap.ended_at for gap in shared.journal.gaps()] == [before.ended_at]
+
+
+def test_a_sidecar_starts_and_ships_after_the_workers_were_upgraded(postgres, shared, tmp_path):
+    store = shared.journal.path
+    postgres.rows(f"UPDATE {store.name}_graph.stamp SET version = version + 1")
+    with (
+        FakeOpenAI() as model,
+        httpx.Client(verify=False) as client,
+        running_proxy(store, {"llm": model.url}, args=[f"--outbox={tmp_path}"]) as sidecar,
+    ):
+        ask(client, sidecar, "Is this shipped?")
+
+    assert shared.journal.fleet.arrivals.count() == 1
