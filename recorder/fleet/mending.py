@@ -32,9 +32,11 @@ def derive_in_order(recording: Recording, progress: Progress | None = None, *, o
         tail = [] if since is None else [entry for entry in journal.entries(0, through) if entry.ended_at >= since]
         by_time = sorted(tail, key=lambda entry: entry.ended_at)
         moved = {old.seq: new.id for old, new in zip(tail, by_time, strict=True) if old != new}
-        erasure = Erasure(frozenset(), ordered=Ordered(moved, through))
+        # The journal changes before the graph does. Until both have, the late calls' span must stay a gap.
+        erasure = Erasure(frozenset(), ordered=Ordered(moved, through=0))
         with rehearsed(recording, erasure, progress) as new:
             carry_out(recording, erasure, new)
+        arrivals.note_ordered(through)
     return len(moved)
 
 
@@ -47,7 +49,7 @@ class Mender:
         fleet = recording.journal.fleet
         assert fleet
         sidecars, present, frontier = fleet.sidecars(), fleet.now(), fleet.arrivals.frontier()
-        for each in sidecars:
+        for each in sidecars if fleet.can_judge_silence(present) else ():
             if each.state == "silent" and 0 < self.retire_after < present - each.heard_at and fleet.retire(each):
                 message = "The sidecar on %s is retired. What it saw after %s is a gap, unless its outbox is shipped."
                 log.warning(message, each.name, iso(each.until), extra={"sidecar": each.id})

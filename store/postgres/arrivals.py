@@ -57,10 +57,10 @@ class Arrivals:
         self._db.run("UPDATE frontier SET started_at = ?", [max(frontier, *map(min, calls))])
 
     def late(self) -> list[tuple[Micros, Micros]]:
-        """The span in which the graph was derived without calls that have now come, if there is one."""
+        """The span in which the graph was derived without calls or gaps that have now come, if there is one."""
         return self._db.rows(
             "SELECT min(since), max(until) FROM (SELECT since, until FROM main.disorder UNION ALL "
-            "SELECT (SELECT min(at) FROM main.arrivals WHERE is_call), started_at FROM main.frontier) AS spans "
+            "SELECT (SELECT min(at) FROM main.arrivals), started_at FROM main.frontier) AS spans "
             "WHERE since < until HAVING count(*) > 0"
         )
 

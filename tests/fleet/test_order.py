@@ -86,6 +86,7 @@ def test_late_calls_are_a_gap_until_a_worker_has_put_them_in_their_place(postgre
 def test_a_verdict_does_not_blame_what_a_silent_sidecar_may_hold(postgres, shared, sender):
     agent, writer, reader = Agent("ada", START + SECOND), sender().enlist(), sender().enlist()
     agent.open_collection()
+    agent.add("I have read a lot.", "Noted.", [f"User has read volume {n}" for n in range(70)])
     reader.see(agent.take())
     _, [memory] = agent.add("I am allergic to peanuts.", "Noted.", ["User is allergic to peanuts"])
     writer.see(agent.take())
@@ -160,3 +161,43 @@ def test_the_work_of_a_worker_that_dies_inside_a_batch_is_done_by_another(postgr
         postgres.rows("SELECT pg_terminate_backend(%s, 5000)", [dying.graph._db._connection.info.backend_pid])
 
     assert graph_of(shared) == single
+
+
+def test_late_calls_stay_a_gap_until_the_new_graph_is_in_use(postgres, shared, sender, calls, monkeypatch):
+    prompt, late = sender().enlist(), sender().enlist()
+    spread(calls[:20], [prompt, late])
+    let_time_pass(postgres, shared.journal.path)
+    for each in (prompt, late):
+        each.stop()
+        catch_up(shared)
+    seen, replace = [], shared.graph.replace_with
+    monkeypatch.setattr(shared.graph, "replace_with", lambda new: seen.extend(reasons(shared)) or replace(new))
+
+    Mender(retire_after=0).run_if_due(shared, now())
+
+    assert (seen, reasons(shared)) == (["late_arrival"], [])
+
+
+def test_a_gap_counts_while_it_waits_for_admission(shared, sender, calls):
+    prompt, full = sender().enlist(), sender()
+    prompt.see(calls[:20])
+    prompt.stop()
+    admit_all(shared.journal)
+    full.outbox.append([(calls[0].ended_at, calls[0])], START, None, room=0)
+    full.enlist().stop()
+
+    assert reasons(shared) != []
+
+
+def test_a_worker_that_was_cut_off_too_gives_the_sidecars_time_to_come_back(postgres, shared, sender, calls):
+    prompt, _, schema = sender().enlist(), sender().enlist(), shared.journal.path.name
+    prompt.see(calls[:5])
+    prompt.ship()
+    postgres.rows(f"UPDATE {schema}.sidecars SET heard_at = heard_at - {HOUR}")
+    postgres.rows(f"UPDATE {schema}.arrivals SET received_at = received_at - {HOUR}")
+    assert shared.journal.fleet.holds("mending")
+
+    admit_all(shared.journal)
+    Mender(retire_after=SECOND).run_if_due(shared, now())
+
+    assert postgres.rows(f"SELECT state FROM {schema}.sidecars") == [("running",)] * 2
