@@ -23,6 +23,7 @@ def copy_recording(file: Journal, store: Journal, progress: Progress | None = No
         _accept_redaction(file, store, is_first=copied is None)
         _copy_mappings(file, store)
         seq, since = copied or (0, 0)
+        seq = _resumed_at(file, store, seq)
         imports.advance(file.id, seq)
     for last, placed in _batches(file, seq):
         with store.writing(ERASURE_WAIT_SECONDS):
@@ -34,6 +35,15 @@ def copy_recording(file: Journal, store: Journal, progress: Progress | None = No
     with store.writing(ERASURE_WAIT_SECONDS):
         imports.finish(file, store, since)
     return new
+
+
+def _resumed_at(file: Journal, store: Journal, seq: int) -> int:
+    """Files that began as copies of one have its id, so what was copied may have been another's.
+
+    Once the store has removed calls, one that it lacks is no sign of that, and must not come back.
+    """
+    last = file.id_at(min(seq, file.last_seq()))
+    return 0 if last and not store.known([last]) and not store.omissions.count() else min(seq, file.last_seq())
 
 
 def _accept_redaction(file: Journal, store: Journal, *, is_first: bool) -> None:

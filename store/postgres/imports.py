@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...model import Micros, now
@@ -35,9 +36,13 @@ class Imports:
     def finish(self, file: Journal, store: Journal, since: Micros) -> None:
         """Copies all but the exchanges and the mappings."""
         last_heard = next((entry.ended_at for entry in file.entries(file.last_seq() - 1, file.last_seq())), 0)
-        runs = [(began, ended or max(began, last_heard), kinds) for began, ended, kinds in file.runs() if began > since]
-        self._db.run_many("INSERT INTO runs VALUES (NULL, ?, ?, ?, NULL)", runs)
-        store.append([gap for gap in file.gaps() if gap.ended_at > since])
+        for began, ended, kinds in file.runs():
+            # One that was still going at the last import has grown since.
+            row = [ended or max(began, last_heard), began]
+            sql = "UPDATE runs SET stopped_at = greatest(stopped_at, ?) WHERE started_at = ? AND sidecar IS NULL"
+            if not self._db.rows(f"{sql} RETURNING n", row):
+                self._db.run("INSERT INTO runs VALUES (NULL, ?, ?, ?, NULL)", [began, row[0], kinds])
+        store.append(list((Counter(file.gaps()) - Counter(store.gaps())).elements()))
         for _, feedback in file.feedback.all():
             if feedback.at > since:
                 store.feedback.add(feedback)

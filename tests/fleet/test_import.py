@@ -1,6 +1,7 @@
 """`memtap import`."""
 
 import json
+import shutil
 
 import pytest
 from click.testing import CliRunner
@@ -104,3 +105,26 @@ def test_a_redacted_file_makes_a_redacted_store(file, store, calls, monkeypatch)
 
     with Journal.open(store) as journal:
         assert journal.redactions.all() == file.redactions.all()
+
+
+def test_a_run_that_went_on_after_an_import_is_extended_by_the_next(file, store, calls):
+    with file.recording_run(["write"]):
+        file.append(calls[:3])
+        copied(file, store)
+        file.append([Gap(START, START + 1, "overflow", 2)])
+    copied(file, store)
+
+    with Journal.open(store) as journal:
+        assert (journal.narrowings(), journal.gaps()) == (file.narrowings(), file.gaps())
+
+
+def test_files_that_began_as_copies_of_one_are_each_copied_whole(tmp_path, store, calls, single):
+    with Journal.open(tmp_path / "seed.db", create=True) as seed:
+        seed.append(calls[:6])
+    for replica in range(2):
+        with Journal.open(shutil.copy(seed.path, tmp_path / f"{replica}.db")) as file:
+            file.append(calls[6 + replica :: 2])
+            copied(file, store)
+
+    with Recording.open(store) as shared:
+        assert graph_of(shared) == single
