@@ -17,14 +17,15 @@ from .admission import enter
 def copy_recording(file: Journal, store: Journal, progress: Progress | None = None) -> int:
     """Returns how many calls were new. Those that are older than the store's own are late, and still to be ordered."""
     assert store.fleet
-    imports, new = store.fleet.imports, 0
+    imports, new, mappings = store.fleet.imports, 0, _new_mappings(file, store)
     with store.writing(ERASURE_WAIT_SECONDS):
         copied = imports.of(file.id)
         _accept_redaction(file, store, is_first=copied is None)
-        _copy_mappings(file, store)
         seq, since = copied or (0, 0)
         seq = _resumed_at(file, store, seq)
         imports.advance(file.id, seq)
+    for name, text in mappings.items():
+        store.mappings.save(name, text)
     for last, placed in _batches(file, seq):
         with store.writing(ERASURE_WAIT_SECONDS):
             new += enter(store, placed)
@@ -61,12 +62,12 @@ def _accept_redaction(file: Journal, store: Journal, *, is_first: bool) -> None:
         ) from None
 
 
-def _copy_mappings(file: Journal, store: Journal) -> None:
-    present = store.mappings.read()
-    for name, text in file.mappings.read().items():
+def _new_mappings(file: Journal, store: Journal) -> dict[str, str]:
+    present, wanted = store.mappings.read(), file.mappings.read()
+    for name, text in wanted.items():
         if present.get(name, text) != text:
             raise InputError(f"{file.path} and {store.path} each have another mapping {name!r}. Remove one of the two.")
-        store.mappings.save(name, text)
+    return {name: text for name, text in wanted.items() if name not in present}
 
 
 def _batches(file: Journal, seq: int) -> Iterator[tuple[int, list[tuple[Micros, Exchange | Gap]]]]:

@@ -13,6 +13,12 @@ _POLL_SECONDS = 0.1
 
 
 class MappingTable:
+    """A change waits for any erasure, so make none under a write lock.
+
+    It outdates the graph. Whoever then came to empty that would wait for the erasure's snapshot, and hold the lock that
+    the erasure needs to end.
+    """
+
     def __init__(self, db: Postgres) -> None:
         self._db = db
 
@@ -21,10 +27,12 @@ class MappingTable:
 
     def save(self, name: str, text: str) -> None:
         sql = "INSERT INTO mappings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET definition = excluded.definition"
-        self._db.run(sql, [name, text])
+        with ServerErasing(self._db).lock():
+            self._db.run(sql, [name, text])
 
     def remove(self, name: str) -> None:
-        self._db.run("DELETE FROM mappings WHERE name = ?", [name])
+        with ServerErasing(self._db).lock():
+            self._db.run("DELETE FROM mappings WHERE name = ?", [name])
 
 
 class ServerErasing:

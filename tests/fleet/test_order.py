@@ -1,6 +1,7 @@
 """However the calls come, the graph ends as that of one proxy, and until then it says what it lacks."""
 
 import random
+from unittest.mock import patch
 
 import pytest
 from memtap.attribution import explain
@@ -201,3 +202,15 @@ def test_a_worker_that_was_cut_off_too_gives_the_sidecars_time_to_come_back(post
     Mender(retire_after=SECOND).run_if_due(shared, now())
 
     assert postgres.rows(f"SELECT state FROM {schema}.sidecars") == [("running",)] * 2
+
+
+def test_no_mapping_changes_while_the_graph_is_made_anew(shared):
+    with (
+        Recording.open(shared.journal.path) as other,
+        other.journal.erasing.lock(),
+        patch("time.sleep", side_effect=TimeoutError),
+        pytest.raises(TimeoutError),
+    ):
+        shared.journal.mappings.save("memgram", "")
+
+    assert shared.journal.mappings.read() == {}
