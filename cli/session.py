@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..recorder.derive import catch_up
 from ..recorder.fleet.admission import settle
 from ..store import Recording
+from .output import tell
 
 _PATIENCE_SECONDS = 3.0
 """How long a query waits for a graph that another process holds and does not advance, as a rebuild does."""
@@ -23,7 +24,8 @@ _WORTH_A_BAR = 300
 def open_recording(path: Address) -> Generator[Recording]:
     """Caught up with the journal, and then still: the query sees one state while traffic goes on."""
     with Recording.open(path) as recording:
-        settle(recording.journal)
+        if not settle(recording.journal):
+            tell("A sidecar is behind, so the newest calls may be missing. See `memtap fleet list`.")
         if pending := recording.pending():
             with progress_bar("Deriving", pending, shown=pending >= _WORTH_A_BAR) as advance:
                 caught_up = catch_up(recording, patience=_PATIENCE_SECONDS, progress=advance)

@@ -10,7 +10,7 @@ from ..errors import StoreError
 from ..model import Exchange, Gap, Micros, Value
 from .answers import Answers
 from .census import Census
-from .database import LOCK_WAIT_SECONDS, connect
+from .database import LOCK_WAIT_SECONDS, connect, locked
 from .extensions import Extensions
 from .graph_schema import GRAPH_APPLICATION_ID, GRAPH_SCHEMA, GRAPH_VERSION, OLDER_DERIVER
 from .journal import Journal, Narrowing
@@ -45,6 +45,7 @@ class Graph:
         self._journal = journal
         self._db = db = connect(path, create=True)
         self._in_transaction = False
+        self._gaps_at_snapshot: list[Gap] = []
         self.omissions, self.holds = journal.omissions, journal.holds
         self.operations = Operations(db)
         self.answers = Answers(db)
@@ -85,6 +86,9 @@ class Graph:
     def renew_if_outdated(self, *, unless_erasing: bool = False) -> None:
         """An erasure that is under way is about to bring the graph of its edition."""
         if not self._is_current(unless_erasing):
+            is_foreign = self._db.is_shared and self._db.version() != GRAPH_VERSION
+            if is_foreign and unless_erasing and self._journal.erasing.is_under_way():
+                raise locked(self._db.path)  # Emptying it would wait for that erasure, which would wait for this.
             with self._db.writing():
                 if not self._is_current(unless_erasing):
                     self.clear()
@@ -145,6 +149,8 @@ class Graph:
                 self._in_transaction = False
 
     def snapshot(self) -> AbstractContextManager[None]:
+        if (fleet := self._journal.fleet) and not self._db.in_transaction:
+            self._gaps_at_snapshot = fleet.gaps()
         return self._db.snapshot()
 
     @property
@@ -162,7 +168,11 @@ class Graph:
         return self._journal.redactions.all()
 
     def gaps(self) -> list[Gap]:
-        return self._journal.gaps()
+        """A snapshot may outlast the mending that closes a gap, and still lacks those calls' place."""
+        gaps = self._journal.gaps()
+        if self._gaps_at_snapshot and self._db.value("SELECT edition FROM progress") != self._journal.edition:
+            return [*self._gaps_at_snapshot, *gaps]
+        return gaps
 
     def pauses(self) -> list[tuple[Micros, Micros]]:
         return self._journal.pauses()

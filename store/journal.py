@@ -64,15 +64,6 @@ class Narrowing(NamedTuple):
     kinds: tuple[Kind, ...]
 
 
-class Ordered(NamedTuple):
-    """How late calls get their place in a shared journal."""
-
-    moved: Mapping[int, str]
-    """Exchanges by their new sequence numbers, which they swap among themselves."""
-    through: int
-    """Up to this one, all are then in order."""
-
-
 class Journal:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -161,9 +152,12 @@ class Journal:
         omissions: Iterable[Omission],
         *,
         flags_seen: int | None = None,
-        ordered: Ordered | None = None,
+        moved: Mapping[int, str] | None = None,
     ) -> None:
-        """In one transaction, which starts a new edition. Feedback and holds go with their operations."""
+        """In one transaction, which starts a new edition. Feedback and holds go with their operations.
+
+        `moved` has exchanges by their new sequence numbers, which they swap among themselves.
+        """
         db, self._packer = self._db, None
         db.pragma("secure_delete = ON")
         with db.writing(wait=60):
@@ -181,10 +175,9 @@ class Journal:
                 reclaim(db, self._chunks)
             if self.fleet:
                 self.fleet.readings.clear()
-            if self.fleet and ordered:
-                db.run_many("UPDATE exchanges SET seq = ? WHERE id = ?", [(-n, id) for n, id in ordered.moved.items()])
+            if moved:
+                db.run_many("UPDATE exchanges SET seq = ? WHERE id = ?", [(-n, id) for n, id in moved.items()])
                 db.run("UPDATE exchanges SET seq = -seq WHERE seq < 0")
-                self.fleet.arrivals.note_ordered(ordered.through)
             self.omissions.add(omissions)
             db.run("UPDATE recording SET edition = edition + 1")
 
@@ -268,8 +261,10 @@ class Journal:
         return self._db.value(sql, [HOOK_UPSTREAM])
 
     def gaps(self) -> list[Gap]:
-        lasting = [Gap(*row) for row in self._db.rows("SELECT * FROM gaps")]
-        return sorted([*lasting, *(self.fleet.gaps() if self.fleet else ())], key=msgspec.structs.astuple)
+        passing = self.fleet.gaps() if self.fleet else []  # First, since one of these may turn into a lasting one.
+        return sorted(
+            [*passing, *(Gap(*row) for row in self._db.rows("SELECT * FROM gaps"))], key=msgspec.structs.astuple
+        )
 
     def runs(self) -> list[tuple[Micros, Micros | None, str | None]]:
         """When each recorder started and stopped, and the kinds that it was narrowed to. Oldest first."""

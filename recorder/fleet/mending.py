@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from ...model import Micros, iso
 from ...store import Recording
-from ...store.journal import Ordered
 from ...text import counted
 from ..derive import Progress
 from ..retention.erasure import Erasure, carry_out, erasing, rehearsed
@@ -32,11 +31,10 @@ def derive_in_order(recording: Recording, progress: Progress | None = None, *, o
         tail = [] if since is None else [entry for entry in journal.entries(0, through) if entry.ended_at >= since]
         by_time = sorted(tail, key=lambda entry: entry.ended_at)
         moved = {old.seq: new.id for old, new in zip(tail, by_time, strict=True) if old != new}
-        # The journal changes before the graph does. Until both have, the late calls' span must stay a gap.
-        erasure = Erasure(frozenset(), ordered=Ordered(moved, through=0))
+        erasure = Erasure(frozenset(), moved=moved)
         with rehearsed(recording, erasure, progress) as new:
             carry_out(recording, erasure, new)
-        arrivals.note_ordered(through)
+        arrivals.note_ordered(through)  # Only now that the graph has changed too does their span stop being a gap.
     return len(moved)
 
 

@@ -13,14 +13,13 @@ edition, and the next to open it derives it again.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 
 from ...address import beside
 from ...errors import StoreBusyError
 from ...model import Exchange, Omission, Value
 from ...store import Graph, Recording
-from ...store.journal import Ordered
 from ..derive import Progress, catch_up, derive_aside
 from ..turns import Turns
 
@@ -35,7 +34,8 @@ class Erasure(Value, frozen=True):
     rewrite: Callable[[Exchange], Exchange] = lambda exchange: exchange
     """Makes each of the changed ones what it is to be. It is called more than once for each."""
     omissions: tuple[Omission, ...] = ()
-    ordered: Ordered | None = None
+    moved: Mapping[int, str] = {}
+    """Exchanges by their new sequence numbers, for late calls."""
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def carry_out(recording: Recording, erasure: Erasure, graph: Graph, *, flags_see
     journal = recording.journal
     derive_aside(recording, graph, _left(recording, erasure, graph.derived_up_to, journal.last_seq()))
     changed = (erasure.rewrite(found) for id in sorted(erasure.changed - erasure.gone) if (found := journal.get(id)))
-    journal.erase(erasure.gone, changed, erasure.omissions, flags_seen=flags_seen, ordered=erasure.ordered)
+    journal.erase(erasure.gone, changed, erasure.omissions, flags_seen=flags_seen, moved=erasure.moved)
     with Turns(journal) as turns:
         turns.ask_for_turn()
         recording.graph.replace_with(graph)
@@ -97,7 +97,8 @@ def _edition(recording: Recording) -> str:
 
 
 def _left(recording: Recording, erasure: Erasure, after: int, through: int) -> Iterator[tuple[int, Exchange]]:
-    moved = erasure.ordered.moved if erasure.ordered else dict[int, str]()
     for entry in recording.journal.entries(after, through):
-        if (id := moved.get(entry.seq, entry.id)) not in erasure.gone and (exchange := recording.journal.get(id)):
+        if (id := erasure.moved.get(entry.seq, entry.id)) not in erasure.gone and (
+            exchange := recording.journal.get(id)
+        ):
             yield entry.seq, erasure.rewrite(exchange) if id in erasure.changed else exchange

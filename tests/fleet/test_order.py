@@ -214,3 +214,19 @@ def test_no_mapping_changes_while_the_graph_is_made_anew(shared):
         shared.journal.mappings.save("memgram", "")
 
     assert shared.journal.mappings.read() == {}
+
+
+def test_a_query_that_outlasts_the_mending_still_knows_of_the_gap(postgres, shared, sender, calls):
+    prompt, late = sender().enlist(), sender().enlist()
+    spread(calls[:20], [prompt, late])
+    let_time_pass(postgres, shared.journal.path)
+    for each in (prompt, late):
+        each.stop()
+        catch_up(shared)
+
+    with Recording.open(shared.journal.path) as query:
+        with query.graph.snapshot():
+            assert query.graph.count_derived() == 20
+            Mender(retire_after=0).run_if_due(shared, now())
+            assert [gap.reason for gap in query.graph.gaps()] == ["late_arrival"]
+        assert query.graph.gaps() == []
