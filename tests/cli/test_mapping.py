@@ -57,7 +57,7 @@ def recording(tmp_path):
 
 
 def add_mapping(recording, text=EXAMPLE, encoding="utf-8"):
-    file = recording.db.with_name("mine.toml")
+    file = recording.folder / "mine.toml"
     file.write_text(text, encoding)
     return CliRunner().invoke(cli, ["mapping", "add", str(file), "--json", f"--db={recording.db}"])
 

@@ -26,12 +26,12 @@ class Recording:
 
     def __init__(self, folder, db=None):
         self.db = db or address_in(folder)
-        self._outbox = folder / "memtap.outbox"
+        self.folder = folder
 
     @contextmanager
     def proxy(self, **routes):
         """Once the block ends, all of its traffic can be asked about."""
-        with running_proxy(self.db, routes=routes, args=[f"--outbox={self._outbox}"]) as proxy:
+        with running_proxy(self.db, routes=routes, args=[f"--outbox={self.folder}/memtap.outbox"]) as proxy:
             yield proxy
         status = self.report("status", "--wait")
         assert (status["pending"], status["dropped"]) == (0, 0)
@@ -75,7 +75,7 @@ class Recording:
 
     def assert_holds_none_of(self, secrets):
         """Looks in every file, and in the journal's exchanges too, since compression would hide a secret."""
-        files = b"".join(path.read_bytes() for path in self._outbox.parent.glob("memtap.db*"))
+        files = b"".join(path.read_bytes() for path in self.folder.glob("memtap.db*"))
         exchanges, position = [], 0
         with Journal.open(self.db) as journal:
             while entry := journal.after(position):
