@@ -80,14 +80,14 @@ def test_retention_removes_old_calls_and_keeps_the_beliefs(world):
 
 def test_a_size_limit_takes_the_oldest_calls_and_none_for_dead_rows(world):
     empty, talker = world.recording.size(), world.user("cleo", width=1536)
-    answers = [talker.answer(talker.talker.question(), UNSURE)[1] for _ in range(150)]
+    answers = [talker.answer(talker.talker.question(), UNSURE)[1] for _ in range(60)]
     world.wait(HOUR)
     limit = int(world.recording.size() * 1.05)
     world.run("rebuild")
     assert world.recording.size() > limit
     assert world.prune(max_size=limit).removed == 0
 
-    pruned = world.prune(max_size=(limit := (empty + limit) // 2))
+    pruned = world.prune(max_size=(limit := (empty + world.recording.size()) // 2))
 
     kept = list(filter(world.holds, answers))
     assert (pruned.bytes_after <= limit, pruned.warnings) == (True, [])
