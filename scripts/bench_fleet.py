@@ -138,8 +138,8 @@ def rate(cluster, folder, calls, workers):
 
 
 @click.command(help=__doc__)
-@click.option("--users", type=click.IntRange(1), default=60, show_default=True, help="Of about 16 turns each.")
-@click.option("--workers", type=click.IntRange(1), multiple=True, default=(1, 2), show_default=True)
+@click.option("--users", type=click.IntRange(1), default=30, show_default=True, help="Of about 16 turns each.")
+@click.option("--workers", type=click.IntRange(1), multiple=True, default=(1, 2, 3), show_default=True)
 @click.option("--json", "as_json", is_flag=True)
 def main(users, workers, as_json):
     if not programs():
