@@ -88,6 +88,7 @@ def test_the_command_has_the_terminal_and_its_ctrl_c(tmp_path):
     script = 'trap "exit 9" INT; read word </dev/tty; echo "heard $word."; read word'
     pid, terminal = pty.fork()
     if not pid:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background job has it ignored.
         os.execv(sys.executable, [*MEMTAP, "run", f"--db={tmp_path / 'memtap.db'}", "--", "sh", "-c", script])
     with open(terminal, "r+b", buffering=0) as screen:
         screen.write(b"hello\n")
