@@ -32,6 +32,17 @@ def let_time_pass(postgres, store):
     postgres.rows(f"UPDATE {store.name}.sidecars SET state = 'silent' WHERE state = 'running'")
 
 
+@pytest.fixture
+def disordered(postgres, shared, sender, calls):
+    """Twenty calls are derived, some of them late."""
+    prompt, late = sender().enlist(), sender().enlist()
+    spread(calls[:20], [prompt, late])
+    let_time_pass(postgres, shared.journal.path)
+    for each in (prompt, late):
+        each.stop()
+        catch_up(shared)
+
+
 def reasons(recording):
     return [gap.reason for gap in recording.journal.gaps()]
 
@@ -164,13 +175,7 @@ def test_the_work_of_a_worker_that_dies_inside_a_batch_is_done_by_another(postgr
     assert graph_of(shared) == single
 
 
-def test_late_calls_stay_a_gap_until_the_new_graph_is_in_use(postgres, shared, sender, calls, monkeypatch):
-    prompt, late = sender().enlist(), sender().enlist()
-    spread(calls[:20], [prompt, late])
-    let_time_pass(postgres, shared.journal.path)
-    for each in (prompt, late):
-        each.stop()
-        catch_up(shared)
+def test_late_calls_stay_a_gap_until_the_new_graph_is_in_use(disordered, shared, monkeypatch):
     seen, replace = [], shared.graph.replace_with
     monkeypatch.setattr(shared.graph, "replace_with", lambda new: seen.extend(reasons(shared)) or replace(new))
 
@@ -216,14 +221,7 @@ def test_no_mapping_changes_while_the_graph_is_made_anew(shared):
     assert shared.journal.mappings.read() == {}
 
 
-def test_a_query_that_outlasts_the_mending_still_knows_of_the_gap(postgres, shared, sender, calls):
-    prompt, late = sender().enlist(), sender().enlist()
-    spread(calls[:20], [prompt, late])
-    let_time_pass(postgres, shared.journal.path)
-    for each in (prompt, late):
-        each.stop()
-        catch_up(shared)
-
+def test_a_query_that_outlasts_the_mending_still_knows_of_the_gap(disordered, shared):
     with Recording.open(shared.journal.path) as query:
         with query.graph.snapshot():
             assert query.graph.count_derived() == 20
