@@ -12,7 +12,14 @@ from .journal import Journal
 from .scope import Confinement, MaskMaker
 
 
-class Status(Value, frozen=True):
+class _Removals(Value, frozen=True, kw_only=True):
+    """By keyword, so that a subclass of `Status` can add fields that go by position."""
+
+    removed: int = 0
+    """Calls that retention, sampling or `forget` took out of the journal."""
+
+
+class Status(_Removals, frozen=True):
     exchanges: int
     operations: int
     pending: int
@@ -21,8 +28,6 @@ class Status(Value, frozen=True):
     """Exchanges known to have been relayed and not recorded."""
     unrecognised: int
     gaps: int
-    removed: int = 0
-    """Calls that retention, sampling or `forget` took out of the journal."""
 
 
 class Recording:

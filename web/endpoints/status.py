@@ -9,7 +9,7 @@ from ..endpoint import endpoint
 from ..site import Site
 
 
-class State(Status, frozen=True, kw_only=True):
+class State(Status, frozen=True):
     """As `memtap status --json`. `revision` changes whenever any other answer of the API may have."""
 
     revision: str
