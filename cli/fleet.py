@@ -12,7 +12,7 @@ from ..errors import InputError, NotFoundError, StoreError
 from ..model import SECOND, iso, now
 from ..store import Journal
 from ..text import counted
-from .output import json_option, print_json, printable, tell
+from .output import json_option, print_json, print_table, tell
 from .policy import outbox_option
 from .session import shared_store
 from .settings import Settings, with_settings
@@ -46,13 +46,12 @@ def list_(settings: Settings, stopped_too: bool, as_json: bool) -> None:
     if as_json:
         print_json({"workers": workers, "sidecars": list(map(_shape, sidecars))})
         return
-    rows = [("ID", "HOST", "STATE", "SHIPPED UP TO", "WAITING", "CLOCK")] * bool(sidecars)
-    for s in sidecars:
-        skew = f"{s.skew / SECOND:+.3f} s"
-        rows.append((s.id[:_SHORT_ID], printable(s.name), s.state, iso(s.until), f"{s.waiting:,}", skew))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    rows = [
+        (s.id[:_SHORT_ID], s.name, s.state, iso(s.until), f"{s.waiting:,}", f"{s.skew / SECOND:+.3f} s")
+        for s in sidecars
+    ]
+    if rows:
+        print_table([("ID", "HOST", "STATE", "SHIPPED UP TO", "WAITING", "CLOCK"), *rows])
     click.echo(f"{counted(len(sidecars), 'sidecar')} and {counted(workers, 'worker')}.")
 
 

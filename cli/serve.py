@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -145,22 +145,22 @@ def _open_first(settings: Settings, policy: Policy) -> tuple[bool, list[str]]:
     from ..recorder.redaction.schemes import declare
     from ..store import Journal, Recording, cipher, outbox
 
-    warnings, is_encrypted, is_kept = list[str | None](), False, False
-    is_shared = isinstance(settings.db, Server)
-    with suppress(StoreDownError, *[StoreBusyError] * is_shared), ExitStack() as stack:
-        opened = stack.enter_context((Journal if is_shared else Recording).open(settings.db, create=True))
-        journal = opened if isinstance(opened, Journal) else opened.journal
-        warnings.append(declare(journal, policy.redaction))
-        is_encrypted, is_kept = journal.encrypted, not journal.fleet or journal.fleet.is_held("pruning")
-    if is_shared:
-        outbox.make_folder(settings.outbox)
-        if policy.retention.removes and not is_kept:
-            warnings.append(
-                "On PostgreSQL only a worker removes calls. Give `memtap worker` these limits or this mode."
-            )
-        if cipher.Key.named_by():
-            warnings.append("The encryption key covers only the outbox. PostgreSQL's disks are yours to encrypt.")
-    return is_encrypted, list(filter(None, warnings))
+    if not isinstance(settings.db, Server):
+        with Recording.open(settings.db, create=True) as recording:
+            mixed = declare(recording.journal, policy.redaction)
+            return recording.journal.encrypted, [mixed] if mixed else []
+    mixed, is_kept = None, False
+    with suppress(StoreDownError, StoreBusyError), Journal.open(settings.db, create=True) as journal:
+        assert journal.fleet
+        mixed = declare(journal, policy.redaction)
+        is_kept = journal.fleet.is_held("pruning")
+    outbox.make_folder(settings.outbox)
+    warnings = [mixed] if mixed else []
+    if policy.retention.removes and not is_kept:
+        warnings.append("On PostgreSQL only a worker removes calls. Give `memtap worker` these limits or this mode.")
+    if cipher.Key.named_by():
+        warnings.append("The encryption key covers only the outbox. PostgreSQL's disks are yours to encrypt.")
+    return False, warnings
 
 
 def _warn_of_shared_passwords(routes: Sequence[Route], listeners: Listeners) -> None:

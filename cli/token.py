@@ -16,7 +16,7 @@ from ..recorder.redaction.queries import Queries
 from ..store import Journal, Recording
 from ..store.grants import Grant, Role
 from . import quantities
-from .output import json_option, print_json, printable, tell
+from .output import json_option, print_json, print_table, tell
 from .settings import Settings, with_settings
 
 _NAME = re.compile(r"(?!memtap_)\w[\w.@+-]{0,63}", re.IGNORECASE)
@@ -92,7 +92,7 @@ def list_(settings: Settings, as_json: bool) -> None:
     rows = [
         (t.name, t.grant.role, t.state, _clock(t.created_at), _clock(t.expires_at), _scope(t.grant)) for t in tokens
     ]
-    _print_table([("NAME", "ROLE", "STATE", "CREATED", "EXPIRES", "SEES"), *rows])
+    print_table([("NAME", "ROLE", "STATE", "CREATED", "EXPIRES", "SEES"), *rows])
 
 
 @token.command()
@@ -131,7 +131,7 @@ def log(settings: Settings, name: str | None, user: str | None, since: str | Non
     rows = [
         (_clock(e.at), e.token, e.address, str(e.status), f"{e.method} {e.route}", e.user, e.operation) for e in found
     ]
-    _print_table([("WHEN", "TOKEN", "FROM", "STATUS", "REQUEST", "USER", "OPERATION"), *rows])
+    print_table([("WHEN", "TOKEN", "FROM", "STATUS", "REQUEST", "USER", "OPERATION"), *rows])
 
 
 def _lifetime(written: str) -> Micros:
@@ -155,11 +155,3 @@ def _scope(grant: Grant) -> str:
 
 def _clock(moment: Micros | None) -> str | None:
     return None if moment is None else f"{iso(moment)[:19]}Z"
-
-
-def _print_table(rows: Sequence[Sequence[str | None]]) -> None:
-    """One line for each row, however narrow the terminal, so that grep finds whole entries."""
-    cells = [[printable(cell or "-") for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -80,7 +80,10 @@ def derive_while_recording(path: Address) -> None:
         os.nice(_NICENESS)
     while True:
         with trouble.noted(), Recording.open(path, create=not is_own) as recording:
-            if not (_follow(recording) if is_own else _work(recording, trouble)):
+            if not is_own:
+                _work(recording, trouble)
+                return
+            if not _follow(recording):
                 return
         time.sleep(_IDLE_SECONDS)
         if not _await_work():
@@ -100,15 +103,14 @@ def _follow(recording: Recording) -> bool:
     return True
 
 
-def _work(recording: Recording, trouble: Complaint) -> bool:
+def _work(recording: Recording, trouble: Complaint) -> None:
     """As one of a fleet's workers, until `memtap worker` has gone."""
     from .fleet.worker import work
 
     for _ in work(recording):
         trouble.withdraw()
         if has_input_ended(0):
-            break
-    return False
+            return
 
 
 def _derive_batch(recording: Recording) -> int:

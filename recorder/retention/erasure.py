@@ -98,7 +98,6 @@ def _edition(recording: Recording) -> str:
 
 def _left(recording: Recording, erasure: Erasure, after: int, through: int) -> Iterator[tuple[int, Exchange]]:
     for entry in recording.journal.entries(after, through):
-        if (id := erasure.moved.get(entry.seq, entry.id)) not in erasure.gone and (
-            exchange := recording.journal.get(id)
-        ):
+        id = erasure.moved.get(entry.seq, entry.id)
+        if id not in erasure.gone and (exchange := recording.journal.get(id)):
             yield entry.seq, erasure.rewrite(exchange) if id in erasure.changed else exchange
